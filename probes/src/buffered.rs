@@ -1,0 +1,30 @@
+//! What dd does, and then the sync that dd leaves out.
+
+use std::time::Instant;
+
+use crate::control::Run;
+use crate::data::Buffer;
+use crate::error::Result;
+use crate::recorder::{Recorder, Sample};
+use crate::workspace::{Bulk, Workspace};
+use crate::{MIB, sys};
+
+pub(crate) fn run(workspace: &mut Workspace, run: &mut Run) -> Result<Sample> {
+    let area = workspace.area(Bulk::Buffered)?;
+    let mut buffer = Buffer::noise(MIB);
+    // The page cache takes writes faster than the clock could stop them.
+    let mut left = run.limit.bytes.min(area.len - area.cursor);
+    let mut recorder = Recorder::start(run);
+    while left > 0 && run.control.proceed().is_ok() {
+        let size = left.min(MIB);
+        let data = buffer.fresh(size);
+        let began = Instant::now();
+        sys::write(&area.file, data, area.cursor)?;
+        recorder.op(began, Instant::now(), size);
+        area.cursor += size;
+        left -= size;
+    }
+    sys::fsync(&area.file)?;
+    recorder.trailing_sync();
+    Ok(recorder.finish())
+}

@@ -1,0 +1,210 @@
+//! The one commit loop.
+
+use std::fs::File;
+use std::time::Instant;
+
+use nix::errno::Errno;
+
+use crate::control::{Pacer, Run};
+use crate::data::Buffer;
+use crate::error::{Error, Result};
+use crate::pattern::{Pattern, SyncMethod, Writes};
+use crate::recorder::{Recorder, Sample};
+use crate::sys;
+use crate::workspace::Workspace;
+
+/// An open file or device, and the way that writes to it are made durable.
+pub struct SyncedFile {
+    pub(crate) file: File,
+    /// Where offset 0 lies; on a device, past the guard.
+    pub(crate) base: u64,
+    pub(crate) method: SyncMethod,
+    /// The method's open flag has to go with each write instead.
+    pub(crate) flag_per_write: bool,
+}
+
+impl SyncedFile {
+    /// Wraps a file that was opened without O_SYNC or O_DSYNC.
+    pub fn new(file: File, method: SyncMethod) -> Self {
+        Self { file, base: 0, method, flag_per_write: !method.open_flag().is_empty() }
+    }
+
+    /// Writes and syncs: once this returns, the storage has acknowledged.
+    pub fn commit(&self, data: &[u8], offset: u64) -> Result<()> {
+        self.write(data, offset)?;
+        self.sync()
+    }
+
+    #[inline]
+    pub(crate) fn write(&self, data: &[u8], offset: u64) -> Result<()> {
+        if self.flag_per_write {
+            let metadata = self.method == SyncMethod::OpenSync;
+            sys::write_synced(&self.file, data, self.base + offset, metadata)
+        } else {
+            sys::write(&self.file, data, self.base + offset)
+        }
+    }
+
+    #[inline]
+    pub(crate) fn sync(&self) -> Result<()> {
+        match self.method {
+            SyncMethod::Fdatasync => sys::fdatasync(&self.file),
+            SyncMethod::Fsync => sys::fsync(&self.file),
+            SyncMethod::FsyncWritethrough => sys::full_fsync(&self.file),
+            SyncMethod::OpenDatasync | SyncMethod::OpenSync | SyncMethod::None => Ok(()),
+        }
+    }
+}
+
+/// A log that takes commits in one [`Pattern`].
+pub(crate) struct Log<'a> {
+    workspace: &'a mut Workspace,
+    pattern: Pattern,
+    out: SyncedFile,
+    buffer: Buffer,
+    /// Where the next write goes; for pages, the start of the current one.
+    offset: u64,
+    /// Bytes of records in the buffer.
+    used: u64,
+}
+
+impl<'a> Log<'a> {
+    /// Opens the log, with room to stage `staged` bytes more than one commit.
+    pub fn open(
+        workspace: &'a mut Workspace,
+        pattern: Pattern,
+        staged: u64,
+        run: &Run,
+    ) -> Result<Self> {
+        let (out, position) = workspace.open_log(&pattern, run.control)?;
+        let size = pattern.largest_write() + staged;
+        let (buffer, unit) = match pattern.writes {
+            Writes::Pages { page, .. } => (Buffer::zeros(size), page),
+            Writes::Sequential { header, body } => (Buffer::noise(size), header + body),
+            Writes::InPlace { .. } => (Buffer::noise(size), 1),
+        };
+        Ok(Self {
+            workspace,
+            pattern,
+            out,
+            buffer,
+            offset: position.next_multiple_of(unit),
+            used: 0,
+        })
+    }
+
+    /// Makes the data of the next write, for this many transactions. Untimed:
+    /// an engine does this before it commits.
+    #[inline]
+    pub fn stage(&mut self, records: u64, run_control: &crate::Control) -> Result<()> {
+        let size = match self.pattern.writes {
+            Writes::Pages { page, record } => {
+                let end = self.used + records * record;
+                let new = &mut self.buffer.bytes[self.used as usize..end as usize];
+                self.buffer.random.fill(new);
+                self.used = end;
+                whole_pages(end, page)
+            }
+            Writes::Sequential { header, body } => {
+                self.buffer.fresh(body);
+                header + body
+            }
+            Writes::InPlace { .. } => 0,
+        };
+        if self.offset + size > self.pattern.file.bytes {
+            self.out = self.workspace.wrap_log(&self.pattern, run_control)?;
+            self.offset = 0;
+        }
+        Ok(())
+    }
+
+    /// Issues the staged writes and returns their size.
+    #[inline]
+    pub fn write(&self) -> Result<u64> {
+        let data = |size: u64| &self.buffer.bytes[..size as usize];
+        match self.pattern.writes {
+            Writes::Pages { page, .. } => {
+                let size = whole_pages(self.used, page);
+                self.out.write(data(size), self.offset)?;
+                Ok(size)
+            }
+            Writes::Sequential { header, body } => {
+                if header > 0 {
+                    self.out.write(data(header), self.offset)?;
+                }
+                self.out.write(data(body), self.offset + header)?;
+                Ok(header + body)
+            }
+            Writes::InPlace { count, block } => {
+                for index in 0..count {
+                    self.out.write(data(block), index * block)?;
+                }
+                Ok(count * block)
+            }
+        }
+    }
+
+    #[inline]
+    pub fn sync(&self) -> Result<()> {
+        self.out.sync()
+    }
+
+    /// Moves past what is written for good. A page that is not full stays.
+    #[inline]
+    pub fn advance(&mut self) {
+        match self.pattern.writes {
+            Writes::Pages { page, .. } if self.used >= page => {
+                let (used, rest) = (self.used as usize, (self.used % page) as usize);
+                self.buffer.bytes.copy_within(used - rest..used, 0);
+                self.buffer.bytes[rest..used].fill(0);
+                self.offset += self.used - rest as u64;
+                self.used = rest as u64;
+            }
+            Writes::Sequential { header, body } => self.offset += header + body,
+            Writes::Pages { .. } | Writes::InPlace { .. } => {}
+        }
+    }
+
+    /// Commits until the limit is reached.
+    pub fn run(mut self, run: &mut Run) -> Result<Sample> {
+        let mut recorder = Recorder::start(run);
+        let resumed = self.workspace.next_due.filter(|_| run.limit.resume);
+        let mut pacer = Pacer { pace: run.limit.pace, due: resumed.unwrap_or_else(Instant::now) };
+        while recorder.wants_more() && run.control.proceed().is_ok() {
+            self.stage(1, run.control)?;
+            let late = pacer.wait(run.control);
+            let began = Instant::now();
+            let bytes = self.write().map_err(|error| self.explain(error))?;
+            let written = Instant::now();
+            self.sync()?;
+            let ended = Instant::now();
+            recorder.commit([began, written, ended], late, bytes);
+            pacer.advance(began, ended);
+            self.advance();
+        }
+        self.workspace.next_due = Some(pacer.due);
+        Ok(recorder.finish())
+    }
+
+    #[cold]
+    fn explain(&self, error: Error) -> Error {
+        match error {
+            Error::Io { errno: Errno::EINVAL, .. } if self.pattern.direct => {
+                Error::unsupported("O_DIRECT needs writes in whole sectors, and these are not")
+            }
+            other => other,
+        }
+    }
+}
+
+impl Drop for Log<'_> {
+    fn drop(&mut self) {
+        self.workspace.leave_log(&self.pattern, self.offset + self.used);
+    }
+}
+
+#[inline]
+fn whole_pages(bytes: u64, page: u64) -> u64 {
+    // Most commits fit their page, and a division shows in the loop's cost.
+    if bytes <= page { page } else { bytes.next_multiple_of(page) }
+}

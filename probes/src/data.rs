@@ -1,0 +1,77 @@
+//! Aligned buffers of data that neither compresses nor deduplicates.
+
+use std::hash::{BuildHasher, RandomState};
+
+use aligned_vec::{AVec, ConstAlign};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rand_xoshiro::rand_core::{RngCore, SeedableRng};
+
+/// Enough for O_DIRECT on any sector size in use.
+const ALIGNMENT: usize = 4096;
+/// The smallest unit in which storage deduplicates.
+const SECTOR: usize = 512;
+
+pub(crate) struct Random(Xoshiro256PlusPlus);
+
+impl Random {
+    pub fn new() -> Self {
+        let seed = RandomState::new().hash_one(std::process::id());
+        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    pub fn fill(&mut self, bytes: &mut [u8]) {
+        self.0.fill_bytes(bytes);
+    }
+
+    pub fn below(&mut self, bound: u64) -> u64 {
+        self.0.next_u64() % bound
+    }
+}
+
+pub(crate) struct Buffer {
+    pub bytes: AVec<u8, ConstAlign<ALIGNMENT>>,
+    pub random: Random,
+}
+
+impl Buffer {
+    pub fn zeros(size: u64) -> Self {
+        let mut bytes = AVec::with_capacity(ALIGNMENT, size as usize);
+        bytes.resize(size as usize, 0);
+        Self { bytes, random: Random::new() }
+    }
+
+    pub fn noise(size: u64) -> Self {
+        let mut buffer = Self::zeros(size);
+        buffer.random.fill(&mut buffer.bytes);
+        buffer
+    }
+
+    /// The first `size` bytes, with every sector made unlike any written
+    /// before. Refilling them all would slow a fast stream down.
+    pub fn fresh(&mut self, size: u64) -> &[u8] {
+        let bytes = &mut self.bytes[..size as usize];
+        for sector in bytes.chunks_mut(SECTOR) {
+            if let Some(stamp) = sector.first_chunk_mut() {
+                *stamp = self.random.0.next_u64().to_le_bytes();
+            }
+        }
+        bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn no_sector_is_written_twice() {
+        let mut buffer = Buffer::noise(64 * 1024);
+        let mut seen = HashSet::new();
+        for _ in 0..4 {
+            seen.extend(buffer.fresh(64 * 1024).chunks(SECTOR).map(<[u8]>::to_vec));
+        }
+        assert_eq!(seen.len(), 4 * 128);
+    }
+}

@@ -1,0 +1,35 @@
+//! The timed I/O of fsyncprobe, and nothing else.
+//!
+//! Describe what to do with a [`Workload`], say when to stop with a [`Limit`],
+//! and run it in a [`Workspace`] to get a [`Sample`].
+
+mod buffered;
+mod checkpoint;
+mod commit;
+mod control;
+mod data;
+mod error;
+mod group;
+mod pattern;
+mod recorder;
+mod reopen;
+mod segment;
+mod stream;
+#[allow(unsafe_code)]
+mod sys;
+mod workload;
+mod workspace;
+
+pub use commit::SyncedFile;
+pub use control::{Control, Limit, Pace};
+pub use error::Error;
+pub use pattern::{Layout, Pattern, SyncMethod};
+pub use recorder::{Bucket, Sample, SlowOp, Timing};
+pub use stream::Stream;
+pub use workload::{SegmentWork, Workload};
+pub use workspace::{FILE_SUFFIX, GUARD_BYTES, Room, Workspace};
+
+const KIB: u64 = 1024;
+const MIB: u64 = 1024 * KIB;
+/// PostgreSQL's page, for both data and WAL.
+const PAGE: u64 = 8 * KIB;

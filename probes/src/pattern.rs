@@ -1,0 +1,176 @@
+//! Commit patterns: data for the one commit loop.
+
+use nix::fcntl::OFlag;
+
+use crate::{KIB, MIB, PAGE};
+
+pub(crate) const SEGMENT_BYTES: u64 = 16 * MIB;
+
+/// How a write is made durable. The first five are PostgreSQL's
+/// `wal_sync_method`s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SyncMethod {
+    Fdatasync,
+    Fsync,
+    OpenDatasync,
+    OpenSync,
+    FsyncWritethrough,
+    None,
+}
+
+impl SyncMethod {
+    pub(crate) fn open_flag(self) -> OFlag {
+        match self {
+            Self::OpenDatasync => OFlag::O_DSYNC,
+            Self::OpenSync => OFlag::O_SYNC,
+            _ => OFlag::empty(),
+        }
+    }
+}
+
+/// The state of a log file before commits reach it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Empty: each commit makes it longer.
+    Append,
+    /// Preallocated, but never written.
+    Fallocate,
+    /// Written and synced.
+    Overwrite,
+}
+
+/// What a log file is first filled with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fill {
+    Nothing,
+    Allocation,
+    Zeros,
+    Noise,
+}
+
+/// What happens, untimed, when commits reach the end of the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AtEnd {
+    Rewind,
+    /// Rename it and start over, as PostgreSQL reuses a segment.
+    Recycle,
+    /// Make a new file.
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LogFile {
+    pub name: &'static str,
+    pub bytes: u64,
+    pub fill: Fill,
+    pub at_end: AtEnd,
+}
+
+impl LogFile {
+    const fn new(name: &'static str, bytes: u64, fill: Fill, at_end: AtEnd) -> Self {
+        Self { name, bytes, fill, at_end }
+    }
+
+    pub const WAL: Self = Self::new("wal", SEGMENT_BYTES, Fill::Zeros, AtEnd::Recycle);
+    pub const CLASSIC: Self = Self::new("classic", SEGMENT_BYTES, Fill::Noise, AtEnd::Rewind);
+    pub const HEAP: Self = Self::new("heap", 4 * MIB, Fill::Noise, AtEnd::Rewind);
+}
+
+/// The writes of one commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Writes {
+    /// Add a record to the current page, and write every page that it touches.
+    Pages { page: u64, record: u64 },
+    /// Write an optional header and then a body, after the previous commit.
+    Sequential { header: u64, body: u64 },
+    /// Write `count` blocks from the start of the file.
+    InPlace { count: u64, block: u64 },
+}
+
+/// The system calls with which an engine commits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    pub(crate) file: LogFile,
+    pub(crate) writes: Writes,
+    pub(crate) method: SyncMethod,
+    pub(crate) direct: bool,
+}
+
+impl Pattern {
+    const fn buffered(file: LogFile, writes: Writes, method: SyncMethod) -> Self {
+        Self { file, writes, method, direct: false }
+    }
+
+    const fn appending(file: LogFile, header: u64, body: u64) -> Self {
+        let writes = Writes::Sequential { header, body };
+        Self::buffered(file, writes, SyncMethod::Fdatasync)
+    }
+
+    /// PostgreSQL's WAL, with pages of this size and 200 bytes a commit.
+    pub const fn postgres(method: SyncMethod, page: u64) -> Self {
+        Self::buffered(LogFile::WAL, Writes::Pages { page, record: 200 }, method)
+    }
+
+    /// etcd's WAL, with entries of this size.
+    pub const fn etcd(entry: u64) -> Self {
+        let file = LogFile::new("etcd", 64_000_000, Fill::Allocation, AtEnd::Replace);
+        Self::appending(file, 0, entry.next_multiple_of(8))
+    }
+
+    /// The redo log of MySQL 8.0's InnoDB.
+    pub const fn innodb() -> Self {
+        let file = LogFile::new("innodb", 3_276_800, Fill::Allocation, AtEnd::Rewind);
+        let writes = Writes::Pages { page: 512, record: 200 };
+        Self::buffered(file, writes, SyncMethod::Fsync)
+    }
+
+    /// SQLite's WAL at `synchronous=FULL`: one page a commit, and back to the
+    /// start after 1,000 of them.
+    pub const fn sqlite() -> Self {
+        let file = LogFile::new("sqlite", 1_000 * 4_120, Fill::Nothing, AtEnd::Rewind);
+        Self::appending(file, 24, 4 * KIB)
+    }
+
+    /// A row of pg_test_fsync: `count` writes of `block` bytes, then the sync.
+    pub const fn classic(method: SyncMethod, count: u64, block: u64) -> Self {
+        Self {
+            file: LogFile::CLASSIC,
+            writes: Writes::InPlace { count, block },
+            method,
+            direct: matches!(method, SyncMethod::OpenDatasync | SyncMethod::OpenSync),
+        }
+    }
+
+    /// 8 kB and an fdatasync, to a file in the given state.
+    pub const fn layout(layout: Layout) -> Self {
+        let file = match layout {
+            Layout::Append => LogFile::new("append", 8 * MIB, Fill::Nothing, AtEnd::Replace),
+            Layout::Fallocate => LogFile::new("extent", 8 * MIB, Fill::Allocation, AtEnd::Replace),
+            Layout::Overwrite => LogFile::HEAP,
+        };
+        Self::appending(file, 0, PAGE)
+    }
+
+    /// An overwrite of this size and an fdatasync.
+    pub const fn sized(bytes: u64) -> Self {
+        Self::appending(LogFile::HEAP, 0, bytes)
+    }
+
+    /// The same, past the page cache.
+    #[must_use]
+    pub const fn direct(mut self) -> Self {
+        self.direct = true;
+        self
+    }
+
+    /// The most bytes that one call writes.
+    pub(crate) fn largest_write(&self) -> u64 {
+        match self.writes {
+            Writes::Pages { page, .. } => 2 * page,
+            Writes::Sequential { header, body } => header.max(body),
+            Writes::InPlace { block, .. } => block,
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Records timed operations in memory that is set aside beforehand.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::{Duration, Instant, SystemTime};
+
+use hdrhistogram::Histogram;
+
+use crate::control::{Limit, Run};
+
+const TIMELINE_BUCKETS: usize = 128;
+const SLOW_OPS_KEPT: usize = 64;
+/// Anything quicker is no pause, whatever the storage.
+const SLOW_FROM: Duration = Duration::from_millis(20);
+const DAY_NS: u64 = 86_400_000_000_000;
+
+/// The durations of one kind of call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Timing {
+    /// Nanoseconds, to within 1%.
+    pub histogram: Histogram<u64>,
+    pub sum_ns: u64,
+    /// Exact, where the histogram rounds.
+    pub max_ns: u64,
+}
+
+impl Timing {
+    fn new() -> Self {
+        Self {
+            histogram: Histogram::new_with_max(DAY_NS, 2).expect("the bounds are valid"),
+            sum_ns: 0,
+            max_ns: 0,
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, ns: u64) {
+        self.histogram.saturating_record(ns);
+        self.sum_ns += ns;
+        self.max_ns = self.max_ns.max(ns);
+    }
+}
+
+/// The operations that ended in one stretch of the timeline.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Bucket {
+    pub ops: u64,
+    pub sum_ns: u64,
+    pub max_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct SlowOp {
+    pub took: Duration,
+    pub began: SystemTime,
+}
+
+/// What one run of a workload measured.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sample {
+    pub began: SystemTime,
+    pub elapsed: Duration,
+    pub bytes: u64,
+    /// Whole operations.
+    pub total: Timing,
+    /// The two halves of operations that have them.
+    pub write: Timing,
+    pub sync: Timing,
+    /// The part of `elapsed` spent in one sync after the last write.
+    pub trailing_sync: Option<Duration>,
+    /// The slowest operations, earliest first.
+    pub slow: Vec<SlowOp>,
+    pub timeline: Vec<Bucket>,
+    pub bucket_width: Duration,
+}
+
+pub(crate) struct Recorder {
+    sample: Sample,
+    limit: Limit,
+    origin: Instant,
+    deadline: Instant,
+    last: Instant,
+    bucket: Bucket,
+    bucket_end: Instant,
+    slow: BinaryHeap<Reverse<(Duration, Instant)>>,
+}
+
+impl Recorder {
+    /// Allocates, announces the start, and starts the clock.
+    pub fn start(run: &mut Run) -> Self {
+        let mut sample = Sample {
+            began: SystemTime::UNIX_EPOCH,
+            elapsed: Duration::ZERO,
+            bytes: 0,
+            total: Timing::new(),
+            write: Timing::new(),
+            sync: Timing::new(),
+            trailing_sync: None,
+            slow: Vec::new(),
+            timeline: Vec::with_capacity(TIMELINE_BUCKETS),
+            bucket_width: Duration::from_micros(15_625),
+        };
+        let slow = BinaryHeap::with_capacity(SLOW_OPS_KEPT + 1);
+        (run.on_start)();
+        sample.began = SystemTime::now();
+        let origin = Instant::now();
+        Self {
+            limit: run.limit,
+            origin,
+            deadline: origin + run.limit.time,
+            last: origin,
+            bucket: Bucket::default(),
+            bucket_end: origin + sample.bucket_width,
+            sample,
+            slow,
+        }
+    }
+
+    #[inline]
+    pub fn wants_more(&self) -> bool {
+        self.sample.bytes < self.limit.bytes
+            && (self.last < self.deadline || self.sample.total.histogram.len() < self.limit.min_ops)
+    }
+
+    /// Records an operation of two halves that began `late` after its turn.
+    #[inline]
+    pub fn commit(&mut self, [began, written, ended]: [Instant; 3], late: Duration, bytes: u64) {
+        let (write, sync) = (nanos(written - began), nanos(ended - written));
+        self.sample.write.record(write);
+        self.sample.sync.record(sync);
+        self.record(began, ended, write + sync, nanos(late), bytes);
+    }
+
+    #[inline]
+    pub fn op(&mut self, began: Instant, ended: Instant, bytes: u64) {
+        self.record(began, ended, nanos(ended - began), 0, bytes);
+    }
+
+    #[inline]
+    fn record(&mut self, began: Instant, ended: Instant, took: u64, late: u64, bytes: u64) {
+        self.sample.total.record(took + late);
+        self.sample.bytes += bytes;
+        self.last = self.last.max(ended);
+        while ended >= self.bucket_end {
+            self.close_bucket();
+        }
+        self.bucket.ops += 1;
+        self.bucket.sum_ns += took;
+        self.bucket.max_ns = self.bucket.max_ns.max(took);
+        if took >= nanos(SLOW_FROM) {
+            self.keep_slow(Duration::from_nanos(took), began);
+        }
+    }
+
+    #[cold]
+    fn keep_slow(&mut self, took: Duration, began: Instant) {
+        self.slow.push(Reverse((took, began)));
+        if self.slow.len() > SLOW_OPS_KEPT {
+            self.slow.pop();
+        }
+    }
+
+    /// A full timeline halves its resolution in place, so it never grows.
+    #[cold]
+    fn close_bucket(&mut self) {
+        let timeline = &mut self.sample.timeline;
+        timeline.push(std::mem::take(&mut self.bucket));
+        if timeline.len() == TIMELINE_BUCKETS {
+            for index in 0..TIMELINE_BUCKETS / 2 {
+                let (first, second) = (timeline[2 * index], timeline[2 * index + 1]);
+                timeline[index] = Bucket {
+                    ops: first.ops + second.ops,
+                    sum_ns: first.sum_ns + second.sum_ns,
+                    max_ns: first.max_ns.max(second.max_ns),
+                };
+            }
+            timeline.truncate(TIMELINE_BUCKETS / 2);
+            self.sample.bucket_width *= 2;
+        }
+        self.bucket_end += self.sample.bucket_width;
+    }
+
+    /// Records the sync that followed the last write and has just returned.
+    pub fn trailing_sync(&mut self) {
+        let now = Instant::now();
+        self.sample.trailing_sync = Some(now - self.last);
+        self.last = now;
+    }
+
+    /// Adds the operations of a stream that ran in parallel. The timeline
+    /// stays that of this one.
+    pub fn absorb(&mut self, other: &Self) {
+        let (mine, theirs) = (&mut self.sample.total, &other.sample.total);
+        mine.histogram.add(&theirs.histogram).expect("both have the same bounds");
+        mine.sum_ns += theirs.sum_ns;
+        mine.max_ns = mine.max_ns.max(theirs.max_ns);
+        self.sample.bytes += other.sample.bytes;
+        self.last = self.last.max(other.last);
+        for &Reverse((took, began)) in &other.slow {
+            self.keep_slow(took, began);
+        }
+    }
+
+    pub fn finish(mut self) -> Sample {
+        self.sample.timeline.push(self.bucket);
+        self.sample.elapsed = self.last - self.origin;
+        let slow = self.slow.iter().map(|&Reverse((took, began))| SlowOp {
+            took,
+            began: self.sample.began + (began - self.origin),
+        });
+        self.sample.slow = slow.collect();
+        self.sample.slow.sort_by_key(|op| op.began);
+        self.sample
+    }
+}
+
+#[inline]
+fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos() as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Control;
+
+    #[test]
+    fn a_long_run_stays_bounded_and_keeps_its_slowest_operation() {
+        let mut recorder = Recorder::start(&mut Run {
+            limit: Limit::new(Duration::ZERO),
+            control: &Control::default(),
+            on_start: &mut || {},
+        });
+        let mut now = recorder.origin;
+        for index in 0..100_000 {
+            let took = Duration::from_millis(if index == 40_000 { 8_200 } else { 25 });
+            recorder.op(now, now + took, 1);
+            now += took;
+        }
+        let sample = recorder.finish();
+
+        assert!(sample.timeline.len() <= TIMELINE_BUCKETS);
+        assert_eq!(sample.timeline.iter().map(|b| b.ops).sum::<u64>(), 100_000);
+        assert_eq!(sample.total.max_ns, 8_200_000_000);
+        assert_eq!(sample.slow.len(), SLOW_OPS_KEPT);
+        let slowest = sample.slow.iter().max().unwrap();
+        assert_eq!(slowest.began, sample.began + Duration::from_secs(1_000));
+        let position = sample.timeline.iter().position(|b| b.max_ns > 1 << 32);
+        let expected = 1_008.2 / sample.bucket_width.as_secs_f64();
+        assert_eq!(position, Some(expected as usize));
+    }
+}

@@ -1,0 +1,36 @@
+//! pg_test_fsync's test of whether fsync covers another descriptor's writes.
+
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use nix::fcntl::OFlag;
+
+use crate::control::Run;
+use crate::data::Buffer;
+use crate::error::Result;
+use crate::recorder::{Recorder, Sample};
+use crate::{PAGE, sys};
+
+pub(crate) fn run(
+    dir: BorrowedFd,
+    name: &str,
+    same_descriptor: bool,
+    run: &mut Run,
+) -> Result<Sample> {
+    let buffer = Buffer::noise(PAGE);
+    let mut recorder = Recorder::start(run);
+    while recorder.wants_more() && run.control.proceed().is_ok() {
+        let began = Instant::now();
+        for first in [true, false] {
+            let file = sys::open(dir, name, OFlag::empty())?;
+            if first {
+                sys::write(&file, &buffer.bytes, 0)?;
+            }
+            if first == same_descriptor {
+                sys::fsync(&file)?;
+            }
+        }
+        recorder.op(began, Instant::now(), PAGE);
+    }
+    Ok(recorder.finish())
+}

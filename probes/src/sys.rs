@@ -1,0 +1,133 @@
+//! The system calls, and the project's only unsafe code.
+//!
+//! Syncs go through libc, as the engines' do, so that whatever intercepts
+//! theirs (eatmydata) intercepts ours.
+
+use std::fs::File;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
+
+use crate::error::{During, Error, Result};
+
+pub(crate) use platform::{allocate, bypass_cache, full_fsync, write_synced, writeback};
+
+pub(crate) fn open(dir: BorrowedFd, name: &str, flags: OFlag) -> Result<File> {
+    // O_NOFOLLOW: a link planted in the directory must not redirect a write.
+    let flags = flags | OFlag::O_RDWR | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let file = openat(dir, name, flags, Mode::S_IRUSR | Mode::S_IWUSR).during("open")?;
+    Ok(file.into())
+}
+
+pub(crate) fn create(dir: BorrowedFd, name: &str) -> Result<File> {
+    open(dir, name, OFlag::O_CREAT | OFlag::O_EXCL)
+}
+
+pub(crate) fn write(file: &File, data: &[u8], offset: u64) -> Result<()> {
+    file.write_all_at(data, offset).during("write")
+}
+
+pub(crate) fn read(file: &File, data: &mut [u8], offset: u64) -> Result<()> {
+    file.read_exact_at(data, offset).during("read")
+}
+
+pub(crate) fn fsync(file: impl std::os::fd::AsFd) -> Result<()> {
+    nix::unistd::fsync(file).during("fsync")
+}
+
+pub(crate) fn fdatasync(file: &File) -> Result<()> {
+    nix::unistd::fdatasync(file).during("fdatasync")
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use nix::fcntl::{FallocateFlags, fallocate};
+
+    use super::{AsRawFd, BorrowedFd, During, Errno, Error, File, OFlag, Result};
+
+    pub fn bypass_cache(dir: BorrowedFd, name: &str, flags: OFlag) -> Result<File> {
+        match super::open(dir, name, flags | OFlag::O_DIRECT) {
+            Err(Error::Io { errno: Errno::EINVAL, .. }) => {
+                Err(Error::unsupported("the filesystem refuses O_DIRECT"))
+            }
+            other => other,
+        }
+    }
+
+    pub fn full_fsync(_: &File) -> Result<()> {
+        Err(Error::unsupported("F_FULLFSYNC exists on macOS only"))
+    }
+
+    pub fn allocate(file: &File, bytes: u64) -> Result<()> {
+        match fallocate(file, FallocateFlags::empty(), 0, bytes as libc::off_t) {
+            Err(Errno::EOPNOTSUPP) => Err(Error::unsupported("the filesystem has no fallocate")),
+            other => other.during("fallocate"),
+        }
+    }
+
+    /// Starts the writeback of a range, or with `wait` sees it through.
+    pub fn writeback(file: &File, offset: u64, bytes: u64, wait: bool) -> Result<()> {
+        let flags =
+            if wait { libc::SYNC_FILE_RANGE_WAIT_BEFORE } else { libc::SYNC_FILE_RANGE_WRITE };
+        // SAFETY: the call takes no pointers, and `file` keeps the descriptor open.
+        let result =
+            unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, bytes as _, flags) };
+        Errno::result(result).map(drop).during("sync_file_range")
+    }
+
+    /// One write that acts as if the file were open with O_DSYNC, or with
+    /// `metadata` O_SYNC. A device is never reopened, so it needs this.
+    pub fn write_synced(file: &File, data: &[u8], offset: u64, metadata: bool) -> Result<()> {
+        let vector = libc::iovec { iov_base: data.as_ptr().cast_mut().cast(), iov_len: data.len() };
+        let flags = if metadata { libc::RWF_SYNC } else { libc::RWF_DSYNC };
+        // SAFETY: the one vector describes `data`, which outlives the call and
+        // which a write only reads.
+        let written =
+            unsafe { libc::pwritev2(file.as_raw_fd(), &raw const vector, 1, offset as _, flags) };
+        match Errno::result(written) {
+            Ok(written) if written as usize == data.len() => Ok(()),
+            Ok(_) => Err(Errno::EIO).during("write"),
+            Err(Errno::EOPNOTSUPP | Errno::ENOSYS) => {
+                Err(Error::unsupported("synced writes to a device need Linux 4.7 or later"))
+            }
+            Err(errno) => Err(errno).during("write"),
+        }
+    }
+}
+
+#[cfg(target_os = "macos")]
+mod platform {
+    use super::{AsRawFd, BorrowedFd, During, Errno, Error, File, OFlag, Result};
+
+    fn control(file: &File, command: libc::c_int, call: &'static str) -> Result<()> {
+        // SAFETY: both commands used here take an integer or no argument, and
+        // `file` keeps the descriptor open.
+        let result = unsafe { libc::fcntl(file.as_raw_fd(), command, 1) };
+        Errno::result(result).map(drop).during(call)
+    }
+
+    pub fn bypass_cache(dir: BorrowedFd, name: &str, flags: OFlag) -> Result<File> {
+        let file = super::open(dir, name, flags)?;
+        control(&file, libc::F_NOCACHE, "F_NOCACHE")?;
+        Ok(file)
+    }
+
+    pub fn full_fsync(file: &File) -> Result<()> {
+        control(file, libc::F_FULLFSYNC, "F_FULLFSYNC")
+    }
+
+    pub fn allocate(_: &File, _: u64) -> Result<()> {
+        Err(Error::unsupported("fallocate exists on Linux only"))
+    }
+
+    pub fn writeback(_: &File, _: u64, _: u64, _: bool) -> Result<()> {
+        Err(Error::unsupported("sync_file_range exists on Linux only"))
+    }
+
+    pub fn write_synced(_: &File, _: &[u8], _: u64, _: bool) -> Result<()> {
+        Err(Error::unsupported("devices are written on Linux only"))
+    }
+}

@@ -1,0 +1,177 @@
+//! What can be timed, and the dispatch to each family's loop.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use nix::fcntl::OFlag;
+
+use crate::commit::Log;
+use crate::control::Run;
+use crate::error::{During, Result};
+use crate::pattern::{LogFile, SEGMENT_BYTES};
+use crate::recorder::Recorder;
+use crate::{Control, Limit, Pattern, Sample, Stream, Workspace};
+use crate::{buffered, checkpoint, group, reopen, segment, stream, sys};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SegmentWork {
+    /// `wal_init_zero=on`.
+    Create,
+    /// `wal_init_zero=off`.
+    CreateSparse,
+    Recycle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Workload {
+    /// One client commits.
+    Commit(Pattern),
+    /// This many clients commit, and share flushes.
+    Group(Pattern, u32),
+    /// One client commits, while a checkpoint writes this many bytes a second.
+    Loaded(Pattern, u64),
+    /// That checkpoint alone, untimed, as load for another target.
+    Load(u64),
+    /// Random reads are timed, while one client commits.
+    Contended(Pattern),
+    /// [`Limit::bytes`] through the page cache, and then an fsync.
+    Buffered,
+    /// Uncached I/O in this many parallel jobs.
+    Stream(Stream, u32),
+    Checkpoint,
+    Segment(SegmentWork),
+    /// Write, fsync, close, open, close.
+    FsyncThenClose,
+    /// Write, close, open, fsync, close.
+    CloseThenFsync,
+}
+
+impl Workload {
+    /// The files of fixed size that this needs, by name.
+    pub fn fixed_files(&self) -> Vec<(&'static str, u64)> {
+        let files = match self {
+            Self::Commit(pattern) | Self::Group(pattern, _) | Self::Contended(pattern) => {
+                vec![pattern.file]
+            }
+            Self::Loaded(pattern, _) => vec![pattern.file, LogFile::HEAP],
+            Self::Load(_) | Self::Checkpoint => vec![LogFile::HEAP],
+            Self::FsyncThenClose | Self::CloseThenFsync => vec![LogFile::CLASSIC],
+            Self::Segment(_) => return vec![("segment", SEGMENT_BYTES)],
+            Self::Buffered | Self::Stream(..) => Vec::new(),
+        };
+        files.iter().map(|file| (file.name, file.bytes)).collect()
+    }
+
+    /// Whether the figures mean anything only if I/O gets past the page cache.
+    pub fn is_uncached(&self) -> bool {
+        match self {
+            Self::Commit(pattern) => pattern.direct,
+            _ => matches!(self, Self::Stream(..) | Self::Contended(_)),
+        }
+    }
+}
+
+impl Workspace {
+    /// Prepares the workload, calls `on_start`, and times it up to the limit.
+    /// A cancelled run returns what it has measured.
+    pub fn run(
+        &mut self,
+        workload: Workload,
+        limit: Limit,
+        control: &Control,
+        on_start: &mut dyn FnMut(),
+    ) -> Result<Sample> {
+        let run = &mut Run { limit, control, on_start };
+        self.admit(&workload)?;
+        match workload {
+            Workload::Commit(pattern) => Log::open(self, pattern, 0, run)?.run(run),
+            Workload::Group(pattern, clients) => group::run(self, pattern, clients, run),
+            Workload::Loaded(pattern, rate) => self.loaded(pattern, rate, run),
+            Workload::Load(rate) => self.load(rate, run),
+            Workload::Contended(pattern) => self.contended(pattern, run),
+            Workload::Buffered => buffered::run(self, run),
+            Workload::Stream(kind, jobs) => {
+                stream::run(stream::prepare(self, kind, control)?, kind, jobs, run)
+            }
+            Workload::Checkpoint => checkpoint::scattered(&self.heap(control)?, run),
+            Workload::Segment(work) => segment::run(self.directory()?, work, run),
+            Workload::FsyncThenClose | Workload::CloseThenFsync => {
+                let name = self.prepare_log(LogFile::CLASSIC, control)?;
+                let same_descriptor = workload == Workload::FsyncThenClose;
+                reopen::run(self.directory()?, &name, same_descriptor, run)
+            }
+        }
+    }
+
+    fn heap(&mut self, control: &Control) -> Result<std::fs::File> {
+        let name = self.prepare_log(LogFile::HEAP, control)?;
+        sys::open(self.directory()?, &name, OFlag::empty())
+    }
+
+    fn loaded(&mut self, pattern: Pattern, rate: u64, run: &mut Run) -> Result<Sample> {
+        let control = run.control;
+        let heap = self.heap(control)?;
+        let log = Log::open(self, pattern, 0, run)?;
+        let wanted = AtomicBool::new(true);
+        beside(
+            || checkpoint::background(&heap, rate, || wanted.load(Relaxed), control),
+            || {
+                let sample = log.run(run);
+                wanted.store(false, Relaxed);
+                sample
+            },
+        )
+    }
+
+    fn load(&mut self, rate: u64, run: &mut Run) -> Result<Sample> {
+        let heap = self.heap(run.control)?;
+        let recorder = Recorder::start(run);
+        let end = Instant::now() + run.limit.time;
+        let wanted = || run.control.proceed().is_ok() && Instant::now() < end;
+        checkpoint::background(&heap, rate, wanted, run.control)?;
+        Ok(recorder.finish())
+    }
+
+    fn contended(&mut self, pattern: Pattern, run: &mut Run) -> Result<Sample> {
+        let control = run.control;
+        let area = stream::prepare(self, Stream::ReadRandom, control)?.duplicate()?;
+        let log = Log::open(self, pattern, 0, run)?;
+        // The committer has a control of its own, so that the reader can end it.
+        let committer = Control::default();
+        let committing = AtomicBool::new(true);
+        beside(
+            || {
+                let outcome = log.run(&mut Run {
+                    limit: Limit::new(Duration::from_secs(u32::MAX.into())),
+                    control: &committer,
+                    on_start: &mut || {},
+                });
+                committing.store(false, Relaxed);
+                outcome.map(drop)
+            },
+            || {
+                let sample = stream::read_while(&area, run, || committing.load(Relaxed));
+                committer.set_cancelled(true);
+                sample
+            },
+        )
+    }
+}
+
+/// Runs `timed` while `load` runs on another thread. An error in either fails both.
+fn beside(
+    load: impl FnOnce() -> Result<()> + Send,
+    timed: impl FnOnce() -> Result<Sample>,
+) -> Result<Sample> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, load);
+        let thread = thread.during("clone")?;
+        let sample = timed();
+        match thread.join().expect("the load does not panic") {
+            Ok(()) | Err(crate::Error::Cancelled) => sample,
+            Err(error) => Err(error),
+        }
+    })
+}

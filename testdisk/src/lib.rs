@@ -1,0 +1,37 @@
+//! Block devices of known behaviour.
+//!
+//! A FUSE server holds one file in memory, a loop device is attached to that
+//! file, and a real filesystem goes on top. Each block write then reaches the
+//! server as a write and each cache flush as an fsync, to be delayed, counted,
+//! failed or dropped under an unchanged kernel.
+
+mod behaviour;
+mod disk;
+mod medium;
+mod mount;
+mod postgres;
+mod server;
+mod timing;
+
+pub use behaviour::{Behaviour, Cache, Counters, Pause, PowerCut, Quota};
+pub use disk::{Disk, missing_requirement};
+pub use mount::{Mount, Volume};
+pub use postgres::{Postgres, postgres_bin};
+pub use server::serve_if_asked;
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// Runs a command and returns what it printed; a failure carries its stderr.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("{command:?}"))?;
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?}: {stderr}");
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+pub fn is_installed(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|directory| directory.join(program).exists())
+}
