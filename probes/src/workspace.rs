@@ -171,6 +171,16 @@ impl Workspace {
         self.remove_areas(&[Bulk::Zeros, Bulk::Buffered])
     }
 
+    /// The space that workloads occupy, or on a device have overwritten.
+    pub fn footprint(&self) -> u64 {
+        let bulk = self.areas.values().map(|area| area.filled.max(area.cursor)).sum::<u64>();
+        match self.place {
+            Place::Directory(_) => bulk + self.admitted.values().sum::<u64>(),
+            Place::WritableDevice(_) => bulk + self.logs.len().min(1) as u64 * SEGMENT_BYTES,
+            Place::ReadOnlyDevice => 0,
+        }
+    }
+
     /// Gives back the space of the bulk files. On a device, starts over.
     pub fn discard_bulk(&mut self) -> Result<()> {
         self.areas.values_mut().for_each(|area| area.cursor = 0);

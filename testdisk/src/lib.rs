@@ -15,7 +15,7 @@ mod timing;
 
 pub use behaviour::{Behaviour, Cache, Counters, Pause, PowerCut, Quota};
 pub use disk::{Disk, missing_requirement};
-pub use mount::{Mount, Volume};
+pub use mount::{Mount, Volume, mkfs};
 pub use postgres::{Postgres, postgres_bin};
 pub use server::serve_if_asked;
 

@@ -11,6 +11,15 @@ use nix::mount::{MntFlags, umount, umount2};
 
 use crate::{Behaviour, Disk, output_of};
 
+pub fn mkfs(kind: &str, device: &Path) -> Result<()> {
+    let mut mkfs = Command::new(format!("mkfs.{kind}"));
+    if kind.starts_with("ext") {
+        // Lazy initialisation would write in the background for minutes.
+        mkfs.args(["-b", "4096", "-N", "8192", "-E", "lazy_itable_init=0,nodiscard"]);
+    }
+    output_of(mkfs.arg("-q").arg(device)).map(drop)
+}
+
 pub struct Mount(PathBuf);
 
 impl Mount {
@@ -63,12 +72,7 @@ impl Volume {
 
     pub fn sized(size: u64, kind: &str, options: &str, behaviour: &Behaviour) -> Result<Self> {
         let disk = Disk::new(size)?;
-        let mut mkfs = Command::new(format!("mkfs.{kind}"));
-        if kind.starts_with("ext") {
-            // Lazy initialisation would write in the background for minutes.
-            mkfs.args(["-b", "4096", "-N", "8192", "-E", "lazy_itable_init=0,nodiscard"]);
-        }
-        output_of(mkfs.arg("-q").arg(disk.device()))?;
+        mkfs(kind, disk.device())?;
         let mut volume = Self { mount: None, kind: kind.into(), options: options.into(), disk };
         volume.remount(behaviour)?;
         Ok(volume)

@@ -1,0 +1,191 @@
+//! What fsyncprobe itself costs: in its timed loop, in time and in memory.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use testdisk::{Behaviour, Mount, Volume, output_of};
+
+use crate::support::{PROGRAM, fsyncprobe, report, run};
+use crate::{fio, heading, median, paired};
+
+/// The same calls and clock reads, and nothing else. Returns commits a second.
+fn bare_loop(directory: &Path) -> Result<f64> {
+    const SEGMENT: u64 = 16 << 20;
+    let path = directory.join("bare");
+    std::fs::write(&path, vec![0; SEGMENT as usize])?;
+    let (file, pages) = (File::options().write(true).open(&path)?, vec![1; 16384]);
+    let (start, mut count, mut position) = (Instant::now(), 0.0, 0);
+    loop {
+        let began = Instant::now();
+        let size = if position % 8192 + 200 > 8192 { 16384 } else { 8192 };
+        file.write_all_at(&pages[..size], position / 8192 * 8192)?;
+        let written = Instant::now();
+        file.sync_data()?;
+        let ended = Instant::now();
+        std::hint::black_box((began, written));
+        (count, position) = (count + 1.0, (position + 200) % (SEGMENT - 16384));
+        if ended - start >= Duration::from_millis(500) {
+            std::fs::remove_file(path)?;
+            return Ok(count / (ended - start).as_secs_f64());
+        }
+    }
+}
+
+pub fn timed_loop() -> Result<()> {
+    let tmpfs = Mount::new("tmpfs", "tmpfs", "size=1G")?;
+    let [bare, ours, fio, ioping] = paired(9, || {
+        let bare = bare_loop(tmpfs.path())?;
+        let ours =
+            report(fsyncprobe("--only commit.fdatasync --duration 500ms").arg(tmpfs.path()))?;
+        let fio = fio(
+            tmpfs.path(),
+            "--rw=write --bs=8k --size=8k --overwrite=1 --fdatasync=1 --time_based --runtime=500ms",
+        )?;
+        let ioping = output_of(
+            Command::new("ioping")
+                .args("-B -q -W -i 0 -s 8k -S 8k -w 500ms".split(' '))
+                .arg(tmpfs.path()),
+        )?;
+        // Its own rate leaves out the time between requests; the last two fields do not.
+        let totals: Vec<f64> =
+            ioping.split_whitespace().rev().take(2).map(str::parse).collect::<Result<_, _>>()?;
+        let fio = fio["write"]["iops"].as_f64().context("no iops")?;
+        Ok([
+            bare,
+            ours.figure(0, "commit.fdatasync", "ops_per_s")?,
+            fio,
+            totals[1] / totals[0] * 1e9,
+        ])
+    })?;
+    heading(&["bare loop, a second", "fsyncprobe", "fio", "ioping"]);
+    println!("| {bare:.0} | {ours:.2}x | {fio:.2}x | {ioping:.2}x |");
+    Ok(())
+}
+
+/// Seconds, and the peak memory in MB of the largest of its processes.
+pub fn timed(arguments: &str, targets: &[&Path]) -> Result<(f64, f64)> {
+    let mut time = Command::new("time");
+    let ended =
+        run(time.args(["-f", "%e %M", PROGRAM]).args(arguments.split_whitespace()).args(targets))?;
+    anyhow::ensure!(ended.code == 0, "{}", ended.stderr);
+    let (seconds, kib) =
+        ended.stderr.lines().last().and_then(|line| line.split_once(' ')).context("no time")?;
+    Ok((seconds.parse()?, kib.parse::<f64>()? * 1024.0 / 1e6))
+}
+
+pub fn time() -> Result<()> {
+    let (fast, slow) = (Behaviour::with_flush_ms(0.4), Behaviour::with_flush_ms(8.0));
+    let awful = Behaviour { bandwidth: Some(10e6), ..Behaviour::with_flush_ms(30.0) };
+    heading(&["two targets", "run", "seconds", "peak MB"]);
+    for (name, disks) in [
+        ("both healthy", [&fast, &fast]),
+        ("0.4 ms and 8 ms", [&fast, &slow]),
+        ("both 10 MB/s, 30 ms", [&awful, &awful]),
+    ] {
+        let (first, second) =
+            (Volume::new("ext4", "", disks[0])?, Volume::new("ext4", "", disks[1])?);
+        for flags in ["", "--quick"] {
+            let (seconds, memory) = timed(flags, &[first.path(), second.path()])?;
+            println!(
+                "| {name} | {} | {seconds:.1} | {memory:.1} |",
+                if flags.is_empty() { "default" } else { flags }
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn memory() -> Result<()> {
+    let volume = Volume::new("ext4", "", &Behaviour::default())?;
+    heading(&["options", "peak MB"]);
+    for flags in ["--duration 100ms --size 32M", "--duration 1s --size 320M"] {
+        println!(
+            "| `{flags}` | {:.1} |",
+            timed(&format!("{flags} --skip unbroken"), &[volume.path()])?.1
+        );
+    }
+    Ok(())
+}
+
+pub fn bulk() -> Result<()> {
+    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let common = "--bs=1M --size=256M --fallocate=truncate";
+    let peers = [
+        ("bulk.direct", "write", "--rw=write --direct=1"),
+        ("bulk.zeros", "write", "--rw=write --direct=1 --zero_buffers"),
+        ("bulk.buffered", "write", "--rw=write --end_fsync=1"),
+    ];
+    heading(&["probe", "fio, MB/s", "fsyncprobe"]);
+    for (probe, direction, job) in peers {
+        let [peer, ours] = paired(7, || {
+            let peer = fio(directory.path(), &format!("{common} {job}"))?[direction]["bw_bytes"]
+                .as_f64()
+                .context("no rate")?;
+            let ours = report(
+                fsyncprobe(&format!("--only {probe} --size 256M --allow-busy"))
+                    .arg(directory.path()),
+            )?;
+            Ok([peer, ours.figure(0, probe, "bytes_per_s")?])
+        })?;
+        println!("| {probe} | {:.0} | {ours:.2}x |", peer / 1e6);
+    }
+    Ok(())
+}
+
+/// `inspect` among many mounts, and `show` on much input.
+pub fn reading() -> Result<()> {
+    let seconds = |command: &mut Command| {
+        let times = (0..5).map(|_| {
+            let began = Instant::now();
+            run(command).map(|_| began.elapsed().as_secs_f64())
+        });
+        times.collect::<Result<Vec<_>>>().map(median)
+    };
+    heading(&["command", "seconds"]);
+    let (volume, tmpfs) =
+        (Volume::new("ext4", "", &Behaviour::default())?, Mount::new("tmpfs", "tmpfs", "")?);
+    let crowded = std::thread::scope(|scope| {
+        let measure = || {
+            // In a namespace of this thread's own, the mounts go when it ends.
+            nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS)?;
+            let (none, flags) =
+                (None::<&str>, nix::mount::MsFlags::MS_REC | nix::mount::MsFlags::MS_PRIVATE);
+            nix::mount::mount(none, "/", none, flags, none)?;
+            for point in (0..5000).map(|index| tmpfs.path().join(index.to_string())) {
+                std::fs::create_dir(&point)?;
+                nix::mount::mount(
+                    Some("tmpfs"),
+                    &point,
+                    Some("tmpfs"),
+                    nix::mount::MsFlags::empty(),
+                    none,
+                )?;
+            }
+            seconds(fsyncprobe("inspect").arg(volume.path()))
+        };
+        scope.spawn(measure).join().expect("it does not panic")
+    })?;
+    println!("| `inspect`, 5,000 mounts | {crowded:.3} |");
+    let frozen = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/report-1.json");
+    for count in [20, 200] {
+        println!(
+            "| `show`, {count} reports | {:.3} |",
+            seconds(fsyncprobe("show").args(vec![&frozen; count]))?
+        );
+    }
+    let mail = tmpfs.path().join("mail");
+    for megabytes in [6, 60, 65] {
+        let filler = "> On Monday somebody wrote 12 lines about a disk that was slow at 3 am.\n";
+        let paste = "1048576000 bytes (1.0 GB, 1000 MiB) copied, 11.392 s, 92.0 MB/s\n";
+        std::fs::write(&mail, filler.repeat((megabytes << 20) / filler.len()) + paste)?;
+        println!(
+            "| `show`, {megabytes} MiB of mail | {:.3} |",
+            seconds(fsyncprobe("show").arg(&mail))?
+        );
+    }
+    Ok(())
+}

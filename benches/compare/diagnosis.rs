@@ -1,0 +1,89 @@
+//! How often the verdict is right.
+
+use anyhow::{Result, ensure};
+use testdisk::{Behaviour, Disk, Volume};
+
+use crate::support::campaign::{self, FAULTS};
+use crate::support::cases::CASES;
+use crate::support::{Draw, fsyncprobe, report};
+use crate::{count, heading, setting};
+
+pub fn gap() -> Result<()> {
+    heading(&["second disk", "commits", "bulk", "raw writes", "verdict begins"]);
+    for bandwidth in [100e6, 60e6] {
+        let disks = [
+            Behaviour::with_flush_ms(0.4),
+            Behaviour { bandwidth: Some(bandwidth), ..Behaviour::with_flush_ms(8.0) },
+        ];
+        let mut command = fsyncprobe("");
+        let mut keep = Vec::new();
+        for (label, behaviour) in ["internal", "array"].into_iter().zip(&disks) {
+            let (volume, raw) = (Volume::new("ext4", "", behaviour)?, Disk::new(1 << 30)?);
+            raw.behave(behaviour)?;
+            command.arg(volume.labelled(label)).arg(format!("{label}={}", raw.device().display()));
+            command.arg("--destroy").arg(raw.device());
+            keep.push((volume, raw));
+        }
+        let report = report(&mut command)?;
+        let [commits, bulk, raw] = ["commit.fdatasync", "bulk.buffered", "bulk.raw"].map(|probe| {
+            let ratio = report.ratio(probe);
+            format!(
+                "{:.2}x, {}",
+                ratio["ratio"].as_f64().unwrap_or(f64::NAN),
+                ratio["reads"].as_str().unwrap_or("missing")
+            )
+        });
+        let verdict = report.verdict().split(". ").next().unwrap_or_default();
+        println!("| {:.0} MB/s, 8 ms | {commits} | {bulk} | {raw} | {verdict} |", bandwidth / 1e6);
+    }
+    Ok(())
+}
+
+pub fn identical() -> Result<()> {
+    heading(&["run", "a gap is claimed", "`no-difference`"]);
+    let disk = || Volume::new("ext4", "", &Behaviour::with_flush_ms(0.4));
+    let (first, second, runs) = (disk()?, disk()?, setting("RUNS", 10));
+    for (name, flags) in [("default", ""), ("`--quick`", "--quick")] {
+        let reports =
+            (0..runs).map(|_| report(fsyncprobe(flags).arg(first.path()).arg(second.path())));
+        let reports = reports.collect::<Result<Vec<_>>>()?;
+        let with = |suffix| {
+            reports.iter().filter(|it| it.ids().iter().any(|id| id.ends_with(suffix))).count()
+        };
+        println!("| {name} | {} of {runs} | {} of {runs} |", with("-gap"), with("no-difference"));
+    }
+    Ok(())
+}
+
+/// `ONLY` chooses cases by name, and `SEED` is the first seed.
+pub fn table() -> Result<()> {
+    let (runs, seed, only) = (setting("RUNS", 20), setting("SEED", 0), std::env::var("ONLY").ok());
+    let cases = CASES
+        .iter()
+        .filter(|case| only.as_ref().is_none_or(|only| only.split(',').any(|it| it == case.name)));
+    let cases: Vec<_> = cases.collect();
+    // Round by round, so that runs which overlap are of different kinds.
+    let trials: Vec<_> =
+        (seed..seed + runs).flat_map(|seed| cases.iter().map(move |case| (case, seed))).collect();
+    let passed = count(&trials, |(case, seed)| {
+        case.run(["ext4", "xfs"][seed % 2], &mut Draw::new(Some(*seed as u64)))
+    });
+    heading(&["case", "must find", "right"]);
+    for (index, case) in cases.iter().enumerate() {
+        let right = passed.iter().skip(index).step_by(cases.len()).filter(|&&it| it).count();
+        println!("| {} | {} | {right} of {runs} |", case.name, case.expected.join(", "));
+    }
+    Ok(())
+}
+
+pub fn faults() -> Result<()> {
+    let first = setting("SEED", 0);
+    let seeds: Vec<_> = (first..first + setting("RUNS", 500)).collect();
+    let passed = count(&seeds, |&seed| {
+        campaign::one_case(FAULTS[seed % FAULTS.len()], &mut Draw::new(Some(seed as u64)))
+    });
+    let right = passed.iter().filter(|&&it| it).count();
+    println!("{right} of {} cases ended as they should.", seeds.len());
+    ensure!(right == seeds.len(), "some did not");
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Regressions against a saved report.
+
+use super::{check, reproduce, why_missing};
+use crate::diagnose::result_or_twin;
+use crate::measure::catalog;
+use crate::measure::statistics::compare;
+use crate::report::{Check, Outcome, Parameters, ProbeResult, Report, Target, tidy};
+
+pub struct Baseline {
+    pub report: Report,
+    /// The share by which a figure may be worse.
+    pub tolerance: f64,
+}
+
+/// The figures that a database pays; failing those, whatever was measured in rounds.
+fn compared(target: &Target) -> Vec<&ProbeResult> {
+    let known = catalog::public();
+    let usable = target.measured().filter(|it| {
+        !it.follow_up && it.rounds.len() > 1 && known.iter().any(|probe| probe.id == it.probe)
+    });
+    let (main, others): (Vec<_>, Vec<_>) = usable.partition(|result| {
+        (["commit", "direct", "engine"].contains(&result.family())
+            && result.probe != "commit.nosync")
+            || target.bulk().is_some_and(|bulk| bulk.probe == result.probe)
+    });
+    if main.is_empty() { others } else { main }
+}
+
+impl Baseline {
+    pub fn probes(&self) -> Vec<String> {
+        self.report.targets.iter().flat_map(compared).map(|result| result.probe.clone()).collect()
+    }
+
+    /// By label, by path, or by position where no label is shared.
+    fn counterpart(&self, target: &Target, index: usize) -> Option<&Target> {
+        let all = &self.report.targets;
+        let by_name = all.iter().find(|it| it.label == target.label);
+        by_name
+            .or(all.iter().find(|it| it.path.is_some() && it.path == target.path))
+            .or(all.get(index).filter(|_| all.len() == 1 || self.report.redacted))
+    }
+
+    pub fn judge(&self, target: &Target, index: usize, now: &Parameters) -> Vec<Check> {
+        let inconclusive = |rule: &str, reason: String| {
+            check(target, rule.into(), Outcome::Inconclusive, Some(reason))
+        };
+        let Some(before) = self.counterpart(target, index).filter(|it| !compared(it).is_empty())
+        else {
+            return vec![inconclusive(
+                "baseline",
+                "the baseline has no figures under this label; use its labels".into(),
+            )];
+        };
+        let then = self.report.origin_of(before).parameters.clone().unwrap_or_default();
+        let shape = |it: &Parameters| {
+            (
+                it.block_size,
+                it.entry_size,
+                it.jobs.unwrap_or(1),
+                it.size,
+                it.cache_size,
+                it.gentle,
+                it.rate.is_some(),
+            )
+        };
+        if shape(&then) != shape(now) {
+            return vec![inconclusive(
+                "baseline",
+                "the baseline was measured with other sizes, jobs or pacing".into(),
+            )];
+        }
+        let one = |base: &ProbeResult| {
+            let rule = format!("{} within {:.0}% of baseline", base.probe, self.tolerance * 100.0);
+            let pair = result_or_twin(target, &base.probe)
+                .and_then(|result| Some((result, compare(result, base)?)));
+            let Some((result, comparison)) = pair else {
+                return inconclusive(&rule, why_missing(target, &base.probe));
+            };
+            let metric = base.headline();
+            let show = |it: &ProbeResult| it.metric(metric).map(|value| metric.show(value));
+            let was = format!("it was {}", show(base).unwrap_or_default());
+            let (outcome, reason) = match comparison.interval {
+                _ if comparison.ratio <= 1.0 + self.tolerance => (Outcome::Pass, None),
+                Some((low, _)) if low > 1.0 => (Outcome::Fail, Some(was)),
+                _ => (
+                    Outcome::Inconclusive,
+                    Some(format!("{was}, but the rounds vary as much; measure for longer")),
+                ),
+            };
+            Check {
+                value: result.metric(metric),
+                measured: show(result),
+                margin: Some(tidy(1.0 - comparison.ratio / (1.0 + self.tolerance))),
+                reproduce: reproduce::fio(result, target, now).filter(|_| outcome == Outcome::Fail),
+                ..check(target, rule, outcome, reason)
+            }
+        };
+        compared(before).into_iter().map(one).collect()
+    }
+}

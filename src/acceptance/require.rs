@@ -1,0 +1,108 @@
+//! Judges one rule on one target. In doubt it does not pass.
+
+use super::{Rule, check, reproduce, why_missing};
+use crate::diagnose::result_or_twin;
+use crate::measure::catalog;
+use crate::measure::statistics::{cost, uncertainty};
+use crate::report::{Check, Metric, Origin, Outcome, ProbeResult, Statistic, Target, Times, tidy};
+
+pub fn judge(rule: &Rule, target: &Target, origin: &Origin) -> Check {
+    let inconclusive =
+        |reason| check(target, rule.to_string(), Outcome::Inconclusive, Some(reason));
+    let Some(result) = result_or_twin(target, &rule.probe) else {
+        return inconclusive(why_missing(target, &rule.probe));
+    };
+    let Some(overall) = result.metric(rule.metric) else {
+        let (ops, needs) = (result.ops.unwrap_or(0), rule.metric.needs_ops());
+        return inconclusive(match ops < needs {
+            true => format!(
+                "{ops} operations are too few for this percentile, which needs {needs}; measure for longer"
+            ),
+            false => "the report does not hold this figure".into(),
+        });
+    };
+    // In a soak a limit holds for every window, not only overall.
+    let window = result
+        .worst_windows
+        .iter()
+        .find(|it| it.metric == rule.metric && rule.margin(it.value) < rule.margin(overall));
+    let value = window.map_or(overall, |window| window.value);
+    let in_window = window.map(|it| {
+        let start = origin.clock(it.start, "%H:%M:%S");
+        format!(
+            "in the worst window, {} from {start}; overall {}",
+            it.seconds,
+            rule.metric.show(overall)
+        )
+    });
+
+    let parameters = origin.parameters.clone().unwrap_or_default();
+    let is_commit = catalog::get(&rule.probe).is_commit();
+    let is_paced = is_commit
+        && rule.metric.higher_is_better()
+        && (parameters.gentle || parameters.rate.is_some());
+    let may_be_cached = rule.metric == Metric::Throughput
+        && !is_commit
+        && parameters.size.or(parameters.cache_size).is_none();
+    let (outcome, reason) = match rule.holds_for(value) {
+        false if is_paced => (
+            Outcome::Inconclusive,
+            Some("the commits were paced, so their rate says nothing".into()),
+        ),
+        false => (Outcome::Fail, in_window),
+        true if may_be_cached => (
+            Outcome::Inconclusive,
+            Some(
+                "measured without --size or --cache-size, so a cache may have taken it all".into(),
+            ),
+        ),
+        true => {
+            match drift(rule, result, overall).or_else(|| within_noise(rule, result, overall)) {
+                Some(doubt) => (Outcome::Inconclusive, Some(doubt)),
+                None => (Outcome::Pass, in_window),
+            }
+        }
+    };
+    Check {
+        value: Some(value),
+        margin: Some(tidy(rule.margin(value))).filter(|margin| margin.abs() < 1e12),
+        measured: Some(rule.metric.show(value)),
+        reproduce: reproduce::fio(result, target, &parameters).filter(|_| outcome == Outcome::Fail),
+        ..check(target, rule.to_string(), outcome, reason)
+    }
+}
+
+fn worsened(rule: &Rule, value: f64, factor: f64) -> f64 {
+    if rule.metric.higher_is_better() { value / factor } else { value * factor }
+}
+
+/// A figure that was getting worse at the end: steeply, or towards the limit.
+fn drift(rule: &Rule, result: &ProbeResult, value: f64) -> Option<String> {
+    let (rounds, third) = (&result.rounds, result.rounds.len() / 3);
+    let metric =
+        if rule.metric.higher_is_better() { rule.metric } else { Metric::Latency(Statistic::Mean) };
+    let (first, rest) = rounds.split_at_checked(third).filter(|_| third > 0)?;
+    let (middle, last) = rest.split_at(rest.len() - third);
+    let [all, first, middle, last] =
+        [&rounds[..], first, middle, last].map(|rounds| cost(rounds, metric));
+    let is_steady_rise = middle > 1.2 * first && last > 1.2 * middle;
+    // As bad as at the end, and then the last step once more.
+    let onward = worsened(rule, value, (last / all) * (last / middle).max(1.0));
+    let is_drifting = (is_steady_rise && last > 2.0 * first)
+        || (last > 1.15 * first.min(middle) && !rule.holds_for(onward));
+    is_drifting.then(|| {
+        format!(
+            "still drifting: the last third cost {} the first; measure for longer",
+            Times(last / first)
+        )
+    })
+}
+
+fn within_noise(rule: &Rule, result: &ProbeResult, value: f64) -> Option<String> {
+    let is_average =
+        rule.metric.higher_is_better() || rule.metric == Metric::Latency(Statistic::Mean);
+    let noise = uncertainty(&result.rounds, rule.metric).filter(|_| is_average)?;
+    (!rule.holds_for(worsened(rule, value, 1.0 + noise))).then(|| {
+        format!("the limit lies within the noise of {:.0}%; measure for longer", noise * 100.0)
+    })
+}

@@ -1,0 +1,151 @@
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::common::{MeasureArgs, OutputArgs, Start, TrustArgs};
+use crate::acceptance::{self, BUILT_IN, Baseline, Policy};
+use crate::measure::Session;
+use crate::measure::plan::Plan;
+use crate::output::{self, Destination};
+use crate::report::{Body, Parameters, Report};
+use crate::{Ending, console, import, values};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Directories or block devices
+    #[arg(value_name = "[LABEL=]PATH", required_unless_present_any = ["report", "print_policy"], conflicts_with = "report")]
+    targets: Vec<OsString>,
+    /// etcd, openshift, postgres, or a TOML file
+    #[arg(long, value_name = "NAME|FILE", help_heading = "Rules")]
+    policy: Option<PathBuf>,
+    /// A limit, such as 'commit.fdatasync.p99 < 10ms'; repeatable
+    #[arg(long, value_name = "RULE", help_heading = "Rules")]
+    require: Vec<String>,
+    /// Fail on this finding, such as stalls; repeatable
+    #[arg(long, value_name = "FINDING", value_delimiter = ',', help_heading = "Rules")]
+    forbid: Vec<String>,
+    /// Do not fail on this finding; not-durable fails unless it is allowed
+    #[arg(long, value_name = "FINDING", value_delimiter = ',', help_heading = "Rules")]
+    allow: Vec<String>,
+    /// Fail on a regression against this saved report
+    #[arg(long, value_name = "REPORT", help_heading = "Rules")]
+    baseline: Option<PathBuf>,
+    /// How much worse than the baseline a figure may be
+    #[arg(long, value_name = "PERCENT", default_value = "25%", value_parser = values::percent, help_heading = "Rules")]
+    tolerance: f64,
+    /// Judge this saved report, without measuring
+    #[arg(long, value_name = "FILE", help_heading = "Rules")]
+    report: Option<PathBuf>,
+    /// Print a built-in policy, as a starting point for your own
+    #[arg(long, value_name = "NAME", value_parser = BUILT_IN.map(|it| it.0), help_heading = "Rules")]
+    print_policy: Option<String>,
+    #[command(flatten)]
+    measure: MeasureArgs,
+    #[command(flatten)]
+    trust: TrustArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    /// Also write the checks as JUnit XML
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    junit: Option<PathBuf>,
+}
+
+pub fn execute(args: &Args) -> Result<Ending> {
+    if let Some((_, text)) =
+        BUILT_IN.iter().find(|(name, _)| Some(*name) == args.print_policy.as_deref())
+    {
+        return output::print(text).map(|()| Ending::Done);
+    }
+    let policy = args.policy()?;
+    let baseline = args.baseline.as_deref().map(import::measured_report).transpose()?;
+    let baseline = baseline.map(|report| Baseline { report, tolerance: args.tolerance });
+    let inputs: Vec<_> =
+        [&args.policy, &args.baseline, &args.report].into_iter().flatten().collect();
+    let mut output = args.output.check(&inputs)?;
+    output.files.extend(
+        args.junit
+            .as_deref()
+            .map(|it| Destination::apart_from(it, &inputs))
+            .transpose()?
+            .map(|it| (it, None)),
+    );
+    let judged = |mut report: Report| {
+        if args.output.redact {
+            // A reason may quote a finding, so it too is written from redacted figures.
+            crate::redact::redact(&mut report);
+        }
+        Report {
+            body: Body::Check { checks: acceptance::judge(&report, &policy, baseline.as_ref()) },
+            ..report
+        }
+    };
+
+    let report = if let Some(path) = &args.report {
+        judged(args.saved(path)?)
+    } else {
+        let parameters = args.parameters(&policy, baseline.as_ref());
+        let selection = acceptance::selection(&policy, baseline.as_ref(), &parameters)?;
+        let plan = Plan::new(parameters, selection)?;
+        let (targets, start) =
+            (args.trust.targets(&args.targets, &args.measure.destroy)?, Start::now());
+        let mut session = Session::open(&targets, &targets.intent_to_write())?;
+        session.allow_busy = args.measure.allow_busy;
+        session.begin(&plan)?;
+        session.measure(&plan, &mut |so_far| {
+            output.refresh(|| judged(start.report(Body::Show, so_far)))
+        });
+        judged(start.report(Body::Show, session.close()))
+    };
+    // A saved report that was cut short is inconclusive: no I/O failed today.
+    let ending = if args.report.is_some() && !report.complete {
+        Ending::NotPassed
+    } else {
+        Ending::of(&report)
+    };
+    Ok(output.deliver(report, ending))
+}
+
+impl Args {
+    fn policy(&self) -> Result<Policy> {
+        let mut policy = self.policy.as_deref().map(Policy::load).transpose()?.unwrap_or_default();
+        for (key, values) in
+            [("require", &self.require), ("forbid", &self.forbid), ("allow", &self.allow)]
+        {
+            values
+                .iter()
+                .try_for_each(|value| policy.set(key, value))
+                .with_context(|| format!("--{key}"))?;
+        }
+        let allowed = policy.allow.clone();
+        ensure!(
+            !self.forbid.iter().any(|id| self.allow.contains(id)),
+            "a finding is both forbidden and allowed; choose one"
+        );
+        // The command line wins over the policy.
+        policy.forbid.retain(|id| self.forbid.contains(id) || !allowed.contains(id));
+        ensure!(
+            !policy.is_empty() || self.baseline.is_some(),
+            "there is nothing to check; give --policy postgres, --require RULE, --forbid FINDING or --baseline REPORT"
+        );
+        for rule in policy.require.iter().filter(|rule| rule.is_upside_down()) {
+            console::say(&format!(
+                "warning: '{rule}' passes slow storage and fails fast storage; is its sign the right way round?"
+            ));
+        }
+        Ok(policy)
+    }
+
+    /// The flags, then the policy, then the way that the baseline was measured.
+    fn parameters(&self, policy: &Policy, baseline: Option<&Baseline>) -> Parameters {
+        let then = baseline.and_then(|it| it.report.origin.parameters.clone()).unwrap_or_default();
+        let then = Parameters { duration: None, soak: None, ..then };
+        self.measure.parameters_or(&[&policy.parameters, &then])
+    }
+
+    fn saved(&self, path: &Path) -> Result<Report> {
+        let mut report = import::measured_report(path)?;
+        super::common::vouch(&mut report, &self.trust.protected)?;
+        Ok(report)
+    }
+}

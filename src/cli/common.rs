@@ -1,0 +1,208 @@
+//! The flags that several commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::{Instant, SystemTime};
+
+use crate::diagnose::listed;
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use crate::host::Kernel;
+use crate::measure::tally::timestamp;
+use crate::measure::{Measurements, Targets};
+use crate::output::{Destination, Output, format_of};
+use crate::render::Format;
+use crate::report::{Body, Bytes, Depth, Origin, Parameters, Report, Seconds};
+use crate::values;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// What goes to stdout
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Also write the report to FILE, in the format of its extension; repeatable
+    #[arg(long, value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// Leave out host and user names, paths, serial numbers and addresses
+    #[arg(long)]
+    pub redact: bool,
+    /// Add every percentile, the device's counters and histograms to the text
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+impl OutputArgs {
+    /// `inputs` are files that an output must not replace.
+    pub fn check(&self, inputs: &[&PathBuf]) -> Result<Output> {
+        let mut files = Vec::new();
+        for path in &self.output {
+            let format = format_of(path)?;
+            files.push((Destination::apart_from(path, inputs)?, Some(format)));
+        }
+        Ok(Output {
+            format: self.format,
+            verbose: self.verbose,
+            redact: self.redact,
+            on_stderr: false,
+            files,
+        })
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Safety")]
+pub struct TrustArgs {
+    /// Vouch that this target's write cache survives a power cut; repeatable
+    #[arg(long, value_name = "LABEL")]
+    pub protected: Vec<String>,
+    /// Give up on a target once a single call has hung this long
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = values::duration)]
+    timeout: Seconds,
+}
+
+impl TrustArgs {
+    pub fn targets(&self, arguments: &[OsString], destroy: &[PathBuf]) -> Result<Targets> {
+        // A worker shows that it lives five times a second.
+        ensure!(self.timeout.0 >= 0.5, "--timeout is 500ms at least");
+        Ok(Targets {
+            specs: arguments.iter().map(values::target).collect::<Result<_>>()?,
+            destroy: destroy.into(),
+            protected: self.protected.clone(),
+            timeout: self.timeout.duration(),
+        })
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Measuring")]
+#[allow(clippy::struct_excessive_bools)]
+pub struct MeasureArgs {
+    /// A shorter run: about 5 s a target
+    #[arg(long, conflicts_with = "thorough")]
+    quick: bool,
+    /// Every probe, and for longer
+    #[arg(long)]
+    thorough: bool,
+    /// Measured time for each timed probe on each target
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    duration: Option<Seconds>,
+    /// Run one commit probe without a break, on all targets at once
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    soak: Option<Seconds>,
+    /// At most this many commits a second; a late start counts as latency
+    #[arg(long, value_name = "N", value_parser = values::rate)]
+    rate: Option<f64>,
+    /// Write size of the commit probes [default: 8k]
+    #[arg(long, value_name = "SIZE", value_parser = values::block_size)]
+    block_size: Option<Bytes>,
+    /// Bytes that each bulk probe writes, each block once; lifts the space limit
+    #[arg(long, value_parser = values::bulk_size)]
+    size: Option<Bytes>,
+    /// The array's cache: fill it twice over, then measure what it sustains
+    #[arg(long, value_name = "SIZE", value_parser = values::bulk_size)]
+    cache_size: Option<Bytes>,
+    /// Parallel streams for the O_DIRECT bulk, read and random-write probes
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
+    jobs: Option<u32>,
+    /// Begin at this time, to load one array from many hosts together
+    #[arg(long, value_name = "TIME", value_parser = values::start_time)]
+    start_at: Option<Timestamp>,
+    /// Paced commits, no saturating probe, and at most 64 MiB written
+    #[arg(long, help_heading = "Safety", conflicts_with = "allow_busy")]
+    gentle: bool,
+    /// The full run, even on a busy device or in a running cluster
+    #[arg(long, help_heading = "Safety")]
+    pub allow_busy: bool,
+    /// Allow overwriting this blank, unused block device, which must also be a target; repeatable
+    #[arg(long, help_heading = "Safety", value_name = "DEVICE")]
+    pub destroy: Vec<PathBuf>,
+    /// The most scratch space to occupy on a target [default: 1G, and a tenth of what is free]
+    #[arg(long, help_heading = "Safety", value_name = "SIZE", value_parser = values::size)]
+    space: Option<Bytes>,
+}
+
+impl MeasureArgs {
+    /// What the flags leave open is taken from the first of `others` that sets it.
+    pub fn parameters_or(&self, others: &[&Parameters]) -> Parameters {
+        fn or<T>(
+            flag: Option<T>,
+            others: &[&Parameters],
+            field: fn(&Parameters) -> Option<T>,
+        ) -> Option<T> {
+            flag.or_else(|| others.iter().find_map(|other| field(other)))
+        }
+        Parameters {
+            depth: Depth::of(self.quick, self.thorough),
+            duration: or(self.duration, others, |it| it.duration),
+            soak: or(self.soak, others, |it| it.soak),
+            block_size: or(self.block_size, others, |it| it.block_size).or(Some(Bytes::kib(8))),
+            entry_size: or(self.block_size, others, |it| it.entry_size),
+            size: or(self.size, others, |it| it.size),
+            cache_size: or(self.cache_size, others, |it| it.cache_size),
+            space: self.space,
+            jobs: or(self.jobs, others, |it| it.jobs),
+            rate: or(self.rate, others, |it| it.rate),
+            gentle: self.gentle,
+            start_at: self.start_at,
+            ..Parameters::default()
+        }
+    }
+}
+
+/// `--protected`, for a saved report.
+pub fn vouch(report: &mut Report, labels: &[String]) -> Result<()> {
+    for label in labels {
+        let known = listed(report.targets.iter().map(|target| &target.label));
+        let target = report.targets.iter_mut().find(|target| target.label == *label);
+        target
+            .with_context(|| {
+                format!("--protected {label}: no target has that label; there are {known}")
+            })?
+            .protected = true;
+    }
+    Ok(())
+}
+
+/// The start of a command, from which its report's origin is made.
+pub struct Start {
+    clock: Instant,
+    origin: Origin,
+}
+
+impl Start {
+    pub fn now() -> Self {
+        let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into());
+        let origin = Origin {
+            version: Some(env!("CARGO_PKG_VERSION").into()),
+            started: Some(timestamp(SystemTime::now())),
+            command_line: std::iter::once("fsyncprobe".into()).chain(arguments).collect(),
+            host: Some(Kernel::live().host()),
+            ..Origin::default()
+        };
+        Self { clock: Instant::now(), origin }
+    }
+
+    pub fn without(mut self, flag: &str) -> Self {
+        let mut is_value = false;
+        for word in &mut self.origin.command_line {
+            if std::mem::replace(&mut is_value, word == flag) {
+                *word = "...".into();
+            } else if word.starts_with(&format!("{flag}=")) {
+                *word = format!("{flag}=...");
+            }
+        }
+        self
+    }
+
+    pub fn report(&self, body: Body, measurements: Measurements) -> Report {
+        let Measurements { targets, parameters, notes, complete } = measurements;
+        let origin = Origin {
+            seconds: Some(self.clock.elapsed().into()),
+            parameters: Some(parameters).filter(|it| *it != Parameters::default()),
+            ..self.origin.clone()
+        };
+        Report { complete, notes, ..Report::new(body, origin, targets) }
+    }
+}

@@ -1,0 +1,90 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+
+use super::common::{OutputArgs, Start, TrustArgs};
+use crate::Ending;
+use crate::durability::{self, Writing, ledger};
+use crate::measure::{Session, catalog};
+use crate::report::{Body, Seconds};
+use crate::target::Intent;
+use crate::values;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write numbered records until the power is cut, noting each in the ledger
+    Write {
+        #[command(flatten)]
+        place: Place,
+        /// How each record is synced
+        #[arg(long, default_value = "fdatasync", value_parser = PossibleValuesParser::new(catalog::METHODS.iter().map(|it| it.0)))]
+        method: String,
+        /// Stop after this long [default: at Ctrl-C or the cut]
+        #[arg(long, value_name = "TIME", value_parser = values::duration)]
+        duration: Option<Seconds>,
+        /// At most this many records a second
+        #[arg(long, value_name = "N", value_parser = values::rate)]
+        rate: Option<f64>,
+        /// Allow overwriting this blank, unused block device, which must be the target
+        #[arg(long, value_name = "DEVICE")]
+        destroy: Vec<PathBuf>,
+        #[command(flatten)]
+        trust: TrustArgs,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+    /// After the cut: count the acknowledged records that are lost or torn
+    Verify {
+        #[command(flatten)]
+        place: Place,
+        /// The host was meant to stay up: let the data decide
+        #[arg(long)]
+        failover: bool,
+        /// Accepted so that `write`'s command line can be reused; nothing is written
+        #[arg(long, hide = true)]
+        destroy: Vec<PathBuf>,
+        #[command(flatten)]
+        trust: TrustArgs,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Place {
+    /// The directory or block device under test
+    #[arg(value_name = "PATH")]
+    target: OsString,
+    /// The list of acknowledged records, on other storage; "-" is stdout or stdin
+    #[arg(long, value_name = "FILE")]
+    ledger: PathBuf,
+}
+
+pub fn execute(command: &Command) -> Result<Ending> {
+    let (Command::Write { place, trust, output, .. }
+    | Command::Verify { place, trust, output, .. }) = command;
+    let (mut output, start) = (output.check(&[&place.ledger])?, Start::now());
+    let target = std::slice::from_ref(&place.target);
+    let (session, durability) = match command {
+        Command::Write { method, duration, rate, destroy, .. } => {
+            output.on_stderr = place.ledger.as_os_str() == "-";
+            let targets = trust.targets(target, destroy)?;
+            let mut session = Session::open(&targets, &targets.intent_to_write())?;
+            let writing =
+                Writing { ledger: &place.ledger, method, duration: *duration, rate: *rate };
+            let durability = durability::write(&mut session, &writing)?;
+            (session, durability)
+        }
+        Command::Verify { failover, .. } => {
+            let ledger = ledger::read(&place.ledger)?;
+            let mut session = Session::open(&trust.targets(target, &[])?, &Intent::Read)?;
+            let durability = durability::verify(&mut session, &ledger, *failover)?;
+            (session, durability)
+        }
+    };
+    let report = start.report(Body::Durability { durability }, session.close());
+    let ending = Ending::of(&report);
+    Ok(output.deliver(report, ending))
+}

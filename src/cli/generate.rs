@@ -1,0 +1,25 @@
+//! The files that packages and docs take from the program's own definitions.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use crate::Ending;
+
+#[derive(clap::Args)]
+pub struct Args {
+    directory: PathBuf,
+}
+
+pub fn execute(Args { directory }: &Args) -> Result<Ending> {
+    let manual = directory.join("man");
+    std::fs::create_dir_all(&manual)?;
+    clap_mangen::generate_to(super::Cli::command(), manual)?;
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+        clap_complete::generate_to(shell, &mut super::Cli::command(), "fsyncprobe", directory)?;
+    }
+    std::fs::write(directory.join("report.schema.json"), crate::render::schema()?)?;
+    Ok(Ending::Done)
+}

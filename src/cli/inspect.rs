@@ -1,0 +1,28 @@
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use super::common::{OutputArgs, Start, TrustArgs};
+use crate::Ending;
+use crate::measure::Session;
+use crate::report::Body;
+use crate::target::Intent;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Directories or block devices
+    #[arg(value_name = "[LABEL=]PATH", required = true)]
+    targets: Vec<OsString>,
+    #[command(flatten)]
+    trust: TrustArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn execute(args: &Args) -> Result<Ending> {
+    let targets = args.trust.targets(&args.targets, &[])?;
+    let (output, start) = (args.output.check(&[])?, Start::now());
+    let report = start.report(Body::Inspect, Session::open(&targets, &Intent::Inspect)?.close());
+    let ending = Ending::of(&report);
+    Ok(output.deliver(report, ending))
+}

@@ -1,0 +1,83 @@
+//! Arguments to a checked plan, one file a command.
+
+mod check;
+mod common;
+mod durability;
+mod generate;
+mod inspect;
+mod pgbench;
+mod run;
+mod show;
+mod watch;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::Ending;
+
+const EXAMPLES: &str = "\
+Examples:
+  fsyncprobe internal=/db1 array=/db2     compare two mount points
+  fsyncprobe /db --output report.html     is this good? A file to send
+  fsyncprobe show old.html new.html       two reports, side by side
+  fsyncprobe check --policy postgres /db  pass or fail
+  fsyncprobe watch                        what is the server waiting for?";
+
+const EXIT_CODES: &str = "\
+Exit codes: 0 done or passed; 1 failed, inconclusive or data lost; 2 refused
+before any measuring; 3 an I/O error or timeout left the report incomplete;
+128 + the signal if interrupted.";
+
+/// Tells what a database commit costs on your storage, and why
+#[derive(Parser)]
+#[command(
+    version,
+    before_help = EXAMPLES,
+    after_help = EXIT_CODES,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true,
+    max_term_width = 100
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure, compare and explain (the default command)
+    Run(run::Args),
+    /// Show the storage stack under each path; writes nothing
+    Inspect(inspect::Args),
+    /// Compare saved reports and other tools' output
+    Show(show::Args),
+    /// Pass or fail against a policy or rules
+    Check(check::Args),
+    /// Test with a power cut whether acknowledged writes survive
+    #[command(subcommand)]
+    Durability(durability::Command),
+    /// Run a throwaway PostgreSQL on each directory
+    Pgbench(pgbench::Args),
+    /// Show where running processes wait; changes nothing
+    Watch(watch::Args),
+    /// Write the manual pages, completions and JSON Schema
+    #[command(hide = true)]
+    GenerateFiles(generate::Args),
+}
+
+pub fn execute() -> Result<Ending> {
+    let cli = Cli::parse();
+    match cli.command.unwrap_or(Command::Run(cli.run)) {
+        Command::Run(args) => run::execute(&args),
+        Command::Inspect(args) => inspect::execute(&args),
+        Command::Show(args) => show::execute(&args),
+        Command::Check(args) => check::execute(&args),
+        Command::Durability(command) => durability::execute(&command),
+        Command::Pgbench(args) => pgbench::execute(&args),
+        Command::Watch(args) => watch::execute(&args),
+        Command::GenerateFiles(args) => generate::execute(&args),
+    }
+}

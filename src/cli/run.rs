@@ -1,0 +1,74 @@
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use super::common::{MeasureArgs, OutputArgs, Start, TrustArgs};
+use crate::measure::Session;
+use crate::measure::catalog::{self, Runs};
+use crate::measure::plan::{Plan, Selection};
+use crate::report::Body;
+use crate::{Ending, output, watch};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Directories or block devices; the first is the baseline of ratios
+    #[arg(value_name = "[LABEL=]PATH", required_unless_present = "list")]
+    targets: Vec<OsString>,
+    /// Run only these probes, by id or family
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', help_heading = "Probes")]
+    only: Vec<String>,
+    /// Leave these probes out
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', help_heading = "Probes")]
+    skip: Vec<String>,
+    /// List the probes
+    #[arg(long, help_heading = "Probes")]
+    list: bool,
+    #[command(flatten)]
+    measure: MeasureArgs,
+    #[command(flatten)]
+    trust: TrustArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn execute(args: &Args) -> Result<Ending> {
+    if args.list {
+        return output::print(&probe_list()).map(|()| Ending::Done);
+    }
+    let names = |list: &[String]| {
+        list.iter().map(|name| name.trim().trim_end_matches(".*").to_owned()).collect()
+    };
+    let selection =
+        Selection { only: names(&args.only), skip: names(&args.skip), ..Selection::default() };
+    let plan = Plan::new(args.measure.parameters_or(&[]), selection)?;
+    let targets = args.trust.targets(&args.targets, &args.measure.destroy)?;
+    let (output, start) = (args.output.check(&[])?, Start::now());
+
+    let mut session = Session::open(&targets, &targets.intent_to_write())?;
+    session.allow_busy = args.measure.allow_busy;
+    session.begin(&plan)?;
+    let activity = watch::glance(&session.servers());
+    let body = || Body::Run { activity: activity.clone() };
+    session.measure(&plan, &mut |so_far| output.refresh(|| start.report(body(), so_far)));
+
+    let report = start.report(body(), session.close());
+    let ending = Ending::of(&report);
+    Ok(output.deliver(report, ending))
+}
+
+fn probe_list() -> String {
+    let lines = catalog::public().into_iter().map(|probe| {
+        let mark = match probe.runs {
+            Runs::ByDefault => '*',
+            Runs::OnDevices | Runs::UnderDestroy => 'd',
+            _ => ' ',
+        };
+        format!("{mark} {:<26}{}\n", probe.id, probe.about)
+    });
+    lines
+        .chain([
+            "\n* runs by default, d by default on a device; the rest with --only or --thorough.\n"
+                .into(),
+        ])
+        .collect()
+}

@@ -1,0 +1,25 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::common::OutputArgs;
+use crate::{Ending, import};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Saved reports (HTML or JSON), or the output of pg_test_fsync, fio, dd, ioping or pgbench; "-" is stdin
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Vouch that this target's write cache survives a power cut; repeatable
+    #[arg(long, value_name = "LABEL")]
+    protected: Vec<String>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn execute(args: &Args) -> Result<Ending> {
+    let output = args.output.check(&args.files.iter().collect::<Vec<_>>())?;
+    let mut report = import::combined(&args.files)?;
+    super::common::vouch(&mut report, &args.protected)?;
+    Ok(output.deliver(report, Ending::Done))
+}

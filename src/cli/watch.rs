@@ -1,0 +1,59 @@
+use anyhow::Result;
+
+use super::common::{OutputArgs, Start};
+use crate::measure::{Measurements, signals};
+use crate::render::{self, Format, Style};
+use crate::report::{Body, Parameters, Seconds};
+use crate::watch::{Options, Subjects, Watcher};
+use crate::{Ending, console, diagnose, values};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// This process and its children; repeatable [default: the database servers that are running]
+    #[arg(long, value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// The processes of this name, and their children; repeatable
+    #[arg(long)]
+    name: Vec<String>,
+    /// Also sample PostgreSQL's wait events, through psql; "" uses the PG* variables
+    #[arg(long, value_name = "CONNINFO")]
+    pg: Option<String>,
+    /// Time between samples [default: 50ms, or longer to stay under 2% of a core]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    interval: Option<Seconds>,
+    /// Stop after this long [default: at Ctrl-C]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    duration: Option<Seconds>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn execute(args: &Args) -> Result<Ending> {
+    // A connection string may hold a password.
+    let (output, start) = (args.output.check(&[])?, Start::now().without("--pg"));
+    let subjects = Subjects { pids: args.pid.clone(), names: args.name.clone() };
+    signals::catch()?;
+    let mut watcher = Watcher::new(subjects, args.pg.as_deref())?;
+    let report = |watcher: &Watcher| {
+        let parameters = Parameters { duration: args.duration, ..Parameters::default() };
+        let so_far = Measurements {
+            targets: Vec::new(),
+            parameters,
+            notes: watcher.notes(),
+            complete: true,
+        };
+        start.report(Body::Watch { activity: watcher.activity() }, so_far)
+    };
+    watcher.run(&Options { interval: args.interval, duration: args.duration }, &mut |watcher| {
+        console::live(|| {
+            let mut report = report(watcher);
+            report.diagnosis = diagnose::diagnose(&report);
+            render::render(&report, Format::Text, Style::default()).unwrap_or_default()
+        });
+    });
+    console::finish();
+
+    let report = report(&watcher);
+    let ending = Ending::of(&report);
+    Ok(output.deliver(report, ending))
+}

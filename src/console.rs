@@ -1,0 +1,90 @@
+//! Messages and the progress bar, on stderr.
+
+use std::io::Write;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::render::printable;
+
+struct Progress {
+    bar: ProgressBar,
+    began: Instant,
+    expected_end: Instant,
+}
+
+static PROGRESS: Mutex<Option<Progress>> = Mutex::new(None);
+
+fn with_progress<T>(action: impl FnOnce(&mut Option<Progress>) -> T) -> T {
+    action(&mut PROGRESS.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
+}
+
+/// Tells the user something now. A closed stderr must not end the run.
+pub fn say(message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let write = || writeln!(std::io::stderr(), "fsyncprobe: {}", lines.join("\n  ")).ok();
+    with_progress(|progress| match progress {
+        Some(progress) => progress.bar.suspend(write),
+        None => write(),
+    });
+}
+
+/// Shows the bar, on a terminal only, and sets the time that is left.
+pub fn expect(left: Duration) {
+    with_progress(|progress| {
+        let now = Instant::now();
+        let progress = progress.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("[{bar:24}] {prefix} {wide_msg}");
+            let style = style.expect("the template is valid").progress_chars("=> ");
+            Progress { bar: ProgressBar::new(1).with_style(style), began: now, expected_end: now }
+        });
+        progress.expected_end = now + left;
+    });
+    tick();
+}
+
+pub fn doing(what: &str) {
+    with_progress(|progress| progress.as_ref().map(|it| it.bar.set_message(printable(what))));
+}
+
+pub fn tick() {
+    with_progress(|progress| {
+        let Some(Progress { bar, began, expected_end }) = progress else { return };
+        let left = expected_end.saturating_duration_since(Instant::now()) + Duration::from_secs(1);
+        let left_text = humantime::format_duration(Duration::from_secs(left.as_secs()));
+        bar.set_prefix(format!("about {left_text} left"));
+        bar.update(|state| {
+            state.set_len((began.elapsed() + left).as_millis() as u64);
+            state.set_pos(began.elapsed().as_millis() as u64);
+        });
+    });
+}
+
+/// Replaces the view on a terminal with the top of this text.
+pub fn live(text: impl FnOnce() -> String) {
+    const LINES: usize = 22;
+    if !std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+        return;
+    }
+    let view = text()
+        .lines()
+        .take(LINES)
+        .chain(["(Ctrl-C ends, and prints the report)"])
+        .collect::<Vec<_>>()
+        .join("\n");
+    with_progress(|progress| {
+        let (now, style) =
+            (Instant::now(), ProgressStyle::with_template("{msg}").expect("the template is valid"));
+        let new = || Progress {
+            bar: ProgressBar::new(1).with_style(style),
+            began: now,
+            expected_end: now,
+        };
+        progress.get_or_insert_with(new).bar.set_message(view);
+    });
+}
+
+pub fn finish() {
+    with_progress(|progress| progress.take().map(|it| it.bar.finish_and_clear()));
+}

@@ -1,0 +1,192 @@
+//! The power-cut test: write numbered records, note each acknowledged one
+//! elsewhere, and afterwards see which are still there.
+
+pub mod ledger;
+mod record;
+pub mod store;
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::console;
+use crate::host::Kernel;
+use crate::measure::worker::{Reply, Request};
+use crate::measure::{Session, Side, signals};
+use crate::report::{Durability, Outcome, Seconds, Stack};
+use crate::target::Kind;
+use ledger::{Header, Ledger, LedgerWriter};
+
+pub struct Writing<'a> {
+    pub ledger: &'a Path,
+    pub method: &'a str,
+    pub duration: Option<Seconds>,
+    pub rate: Option<f64>,
+}
+
+fn the_side(session: &mut Session) -> Result<&mut Side> {
+    let [column] = &mut session.columns[..] else {
+        bail!(
+            "that cluster's data and WAL are on different filesystems; test one at a time, in a directory on each"
+        )
+    };
+    let failure = column.failure.clone().unwrap_or_default();
+    column.sides().next().context(failure)
+}
+
+/// The inner error is the storage's; the outer one is a refusal.
+fn ask(side: &mut Side, request: store::Request) -> Result<Result<store::Reply, String>> {
+    match side.worker.ask(&Request::Store(request), "durability") {
+        Reply::Stored(reply) => Ok(Ok(reply)),
+        Reply::Failed(reason) => Ok(Err(reason)),
+        Reply::Refused(reason) => bail!(reason),
+        other => bail!("the worker answered {other:?}"),
+    }
+}
+
+pub fn write(session: &mut Session, writing: &Writing) -> Result<Durability> {
+    let side = the_side(session)?;
+    let path = side.path.display().to_string();
+    ensure!(
+        !matches!(side.description.kind, Kind::Device { writable: false, .. }),
+        "this would overwrite a part of {path}; if it holds nothing, add --destroy {path}"
+    );
+    check_ledger_place(writing.ledger, &side.description.stack)?;
+    let mut ledger = LedgerWriter::create(writing.ledger)?;
+    let mut result = Durability { method: writing.method.into(), ..Durability::default() };
+    let run = RandomState::new().hash_one(std::process::id()) | 1;
+    let prepared = ask(side, store::Request::Create { run, method: writing.method.into() });
+    let outcome = match prepared.inspect_err(|_| ledger.discard())? {
+        Ok(store::Reply::Created { previous }) => {
+            let header = Header { run, previous, method: writing.method.into() };
+            console::say(
+                "writing records. Cut the power or pull the controller whenever you like; Ctrl-C ends it.",
+            );
+            ledger
+                .begin(&header)
+                .and_then(|()| write_records(side, &mut ledger, writing, &mut result))
+        }
+        other => {
+            ledger.discard();
+            Err(anyhow::Error::msg(other.err().unwrap_or_else(|| "interrupted".into())))
+        }
+    };
+    if ledger.has_failed() {
+        // The ledger cannot say that this was no power cut, so the records must.
+        ask(side, store::Request::MarkEnded).ok();
+    }
+    let note = removal(side);
+    session.notes.push(note);
+    session.columns[0].failure = outcome.err().map(|error| format!("{error:#}"));
+    Ok(result)
+}
+
+/// The ledger never lags: a line goes out before the next record does.
+fn write_records(
+    side: &mut Side,
+    ledger: &mut LedgerWriter,
+    writing: &Writing,
+    result: &mut Durability,
+) -> Result<()> {
+    let (began, mut longest) = (Instant::now(), Duration::ZERO);
+    let limit = writing.duration.map_or(Duration::MAX, Seconds::duration);
+    let mut due = began;
+    while began.elapsed() < limit && signals::rest(due.saturating_duration_since(Instant::now())) {
+        let (number, sent) = (result.acknowledged + 1, Instant::now());
+        ask(side, store::Request::Write { number })?.map_err(anyhow::Error::msg)?;
+        longest = longest.max(sent.elapsed());
+        ledger.note("ack", number, longest)?;
+        (result.acknowledged, result.longest_pause_s) = (number, Some(longest.into()));
+        due =
+            sent + writing.rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate));
+    }
+    result.ended_normally = true;
+    ledger.note("end", result.acknowledged, longest)
+}
+
+fn check_ledger_place(ledger: &Path, under_test: &Stack) -> Result<()> {
+    let directory = if ledger == Path::new("-") {
+        // Stdout may be redirected to a file.
+        std::fs::read_link("/proc/self/fd/1").ok().filter(|it| it.is_file())
+    } else {
+        std::path::absolute(ledger).ok().and_then(|it| it.parent()?.canonicalize().ok())
+    };
+    let Some(directory) = directory else { return Ok(()) };
+    let stack = Kernel::live().stack_of_directory(&directory, None);
+    let mount =
+        |stack: &Stack| stack.filesystem.as_ref().map(|it| it.effective().mount_point.clone());
+    let shares_device = stack
+        .flush_counters()
+        .any(|it| under_test.flush_counters().any(|other| other.name == it.name));
+    ensure!(
+        !shares_device && (mount(&stack).is_none() || mount(&stack) != mount(under_test)),
+        "the ledger would be on the device under test, and be lost with the records; put it on \
+         other storage, or use --ledger - and pipe it to a machine that stays up"
+    );
+    if crate::diagnose::is_known_to_skip_syncs(&stack) {
+        console::say(
+            "warning: the ledger is on storage that skips syncs, and will not survive if this host loses power",
+        );
+    }
+    Ok(())
+}
+
+fn removal(side: &Side) -> String {
+    if side.description.is_device() {
+        return format!(
+            "The records stay on {}, past its first MiB; they need no removal.",
+            side.path.display()
+        );
+    }
+    let file = side.path.join(store::FILE_NAME).to_string_lossy().into_owned();
+    format!(
+        "The records stay for `verify`. When you are done: {}",
+        crate::render::command_line(&["rm".into(), file])
+    )
+}
+
+pub fn verify(session: &mut Session, ledger: &Ledger, failover: bool) -> Result<Durability> {
+    let side = the_side(session)?;
+    let mut result = Durability {
+        method: ledger.header.method.clone(),
+        acknowledged: ledger.acknowledged,
+        longest_pause_s: Some(ledger.longest_pause.into()),
+        ended_normally: ledger.ended_normally,
+        failover,
+        ..Durability::default()
+    };
+    let Header { run, previous, .. } = ledger.header;
+    let found = match ask(
+        side,
+        store::Request::Verify { run, previous, acknowledged: ledger.acknowledged },
+    )? {
+        Ok(store::Reply::Verified(found)) => found,
+        other => {
+            session.columns[0].failure = Some(other.err().unwrap_or_else(|| "interrupted".into()));
+            return Ok(result);
+        }
+    };
+    let note = if found.vanished {
+        format!(
+            "{} is not in {}. If this is the right place and it is mounted, the file was lost.",
+            store::FILE_NAME,
+            side.path.display()
+        )
+    } else {
+        removal(side)
+    };
+    session.notes.push(note);
+    result.ended_normally |= found.marked_ended;
+    (result.checked, result.out_of_order) = (Some(found.checked), Some(found.out_of_order));
+    (result.lost, result.torn) = (Some(found.lost), Some(found.torn));
+    result.outcome = Some(match found.lost + found.torn {
+        1.. => Outcome::Fail,
+        _ if ledger.acknowledged == 0 || (result.ended_normally && !failover) => {
+            Outcome::Inconclusive
+        }
+        _ => Outcome::Pass,
+    });
+    Ok(result)
+}

@@ -1,0 +1,92 @@
+//! Readers of `/proc` and `/sys`. What cannot be read is `None`, never zero.
+
+mod block;
+mod cgroup;
+pub mod counters;
+mod health;
+mod kernel_log;
+mod machine;
+mod mounts;
+pub mod processes;
+mod stack;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::str::FromStr;
+
+pub use mounts::Mounts;
+
+/// The root under which the kernel's files are read. Tests swap it.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    root: PathBuf,
+}
+
+impl Kernel {
+    pub fn live() -> Self {
+        Self { root: "/".into() }
+    }
+
+    #[cfg(test)]
+    pub fn under(root: &Path) -> Self {
+        Self { root: root.into() }
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    pub fn text(&self, path: impl AsRef<Path>) -> Option<String> {
+        text(self.path(path))
+    }
+
+    /// What a system tool prints, if it is installed and succeeds. Under a
+    /// swapped root, that is the file `output/PROGRAM`.
+    fn output_of(&self, program: &str, arguments: &[&str]) -> Option<String> {
+        if self.root != Path::new("/") {
+            return self.text(format!("output/{program}"));
+        }
+        let output = system_tool(program)?.args(arguments).output().ok()?;
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+}
+
+/// A tool from PATH or from sbin, which a user's PATH often lacks.
+pub fn system_tool(program: &str) -> Option<Command> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let directories = std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
+    let found = directories.map(|it| it.join(program)).find(|it| it.is_absolute() && it.is_file());
+    let mut command = Command::new(found?);
+    command.env("LC_ALL", "C").stdin(Stdio::piped());
+    Some(command)
+}
+
+/// A file's trimmed contents, unless it is missing or empty.
+fn text(path: impl AsRef<Path>) -> Option<String> {
+    let bytes = std::fs::read(path).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn number<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
+    text(path)?.parse().ok()
+}
+
+/// The names in a directory, sorted; none if it cannot be read.
+fn names(directory: impl AsRef<Path>) -> Vec<String> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.map(|it| it.file_name().to_string_lossy().into()).collect();
+    names.sort();
+    names
+}
+
+fn file_name(path: &Path) -> Option<String> {
+    Some(path.file_name()?.to_string_lossy().into())
+}
+
+/// A device number as the kernel's files write it.
+pub fn device_number(device: u64) -> String {
+    format!("{}:{}", libc::major(device as _), libc::minor(device as _))
+}

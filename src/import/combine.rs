@@ -1,0 +1,109 @@
+//! Several reports as one, and the sum of those that ran together.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+
+use crate::report::{
+    Body, ByteRate, Bytes, Distribution, Origin, ProbeResult, Report, Target, tidy,
+};
+
+/// Each report comes with the name of its file.
+pub fn combine(mut reports: Vec<(String, Report)>) -> Result<Report> {
+    if let [(_, only)] = &reports[..]
+        && only.targets.iter().all(|target| !target.label.is_empty())
+    {
+        return Ok(reports.remove(0).1);
+    }
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    for (name, report) in &mut reports {
+        ensure!(
+            !matches!(report.body, Body::Watch { .. } | Body::Durability { .. }),
+            "{name} is a report of watch or durability, which has nothing to put side by side; show it alone"
+        );
+        report.targets.retain(|target| !target.is_total);
+        report
+            .targets
+            .iter()
+            .for_each(|target| *uses.entry(target.label.clone()).or_default() += 1);
+    }
+    let mut combined = Report::new(Body::Show, Origin::default(), Vec::new());
+    let mut taken: HashMap<String, usize> = HashMap::new();
+    let is_several = reports.len() > 1;
+    for (name, report) in reports {
+        combined.complete &= report.complete;
+        // Notes name labels, which may change below.
+        let prefix = if is_several { format!("{name}: ") } else { String::new() };
+        combined.notes.extend(report.notes.iter().map(|note| format!("{prefix}{note}")));
+        combined.files.push(name.clone());
+        let is_alone = report.targets.len() == 1;
+        for mut target in report.targets {
+            if target.label.is_empty() || uses[&target.label] > 1 {
+                target.label = if is_alone || target.label.is_empty() {
+                    name.clone()
+                } else {
+                    format!("{name}:{}", target.label)
+                };
+                target.label_from_file = true;
+            }
+            let count =
+                taken.entry(target.label.clone()).and_modify(|count| *count += 1).or_insert(1);
+            if *count > 1 {
+                target.label = format!("{}#{count}", target.label);
+            }
+            target.origin =
+                target.origin.or_else(|| target.imported.is_none().then(|| report.origin.clone()));
+            combined.targets.push(target);
+        }
+    }
+    combined.targets.extend(total(&combined.targets));
+    Ok(combined)
+}
+
+/// Only for hosts that `--start-at` started together: other rates do not add up.
+fn total(targets: &[Target]) -> Option<Target> {
+    let start = |target: &Target| target.origin.as_ref()?.parameters.as_ref()?.start_at;
+    let first =
+        targets.first().filter(|first| targets.iter().any(|it| it.origin != first.origin))?;
+    targets
+        .iter()
+        .all(|target| start(target).is_some() && start(target) == start(first))
+        .then_some(())?;
+    let results = first.measured().filter(|result| !result.follow_up).filter_map(|result| {
+        let parts: Vec<_> =
+            targets.iter().map(|target| target.result(&result.probe)).collect::<Option<_>>()?;
+        sum(&result.probe, &parts)
+    });
+    Some(Target {
+        label: "total".into(),
+        is_total: true,
+        results: results.collect(),
+        ..Target::default()
+    })
+}
+
+fn sum(probe: &str, parts: &[&ProbeResult]) -> Option<ProbeResult> {
+    let mut merged = Distribution::default();
+    for part in parts {
+        let (count, latency) = (part.ops?, part.latency_us.as_ref()?);
+        let (sum_ns, max_ns) = (latency.mean?.0 * 1e3 * count as f64, latency.max?.0 * 1e3);
+        merged.add(&Distribution {
+            histogram: Some(part.histogram.clone()?),
+            count,
+            sum_ns,
+            max_ns,
+        });
+    }
+    let rate = |of: fn(&ProbeResult) -> Option<f64>| {
+        parts.iter().map(|part| of(part)).sum::<Option<f64>>().map(tidy)
+    };
+    Some(ProbeResult {
+        ops: Some(merged.count),
+        bytes: rate(|it| Some(it.bytes?.0 as f64)).map(|bytes| Bytes(bytes as u64)),
+        ops_per_s: rate(|it| it.ops_per_s),
+        bytes_per_s: rate(|it| Some(it.bytes_per_s?.0)).map(ByteRate),
+        latency_us: merged.latency(),
+        histogram: merged.histogram,
+        ..ProbeResult::new(probe)
+    })
+}

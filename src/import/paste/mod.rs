@@ -1,0 +1,191 @@
+//! Other tools' output, found by its content wherever it stands in a text.
+//!
+//! A figure counts only if what follows it shows that it is whole. Where a tool
+//! prints a figure twice over, the two have to agree.
+
+mod dd;
+mod fio;
+mod fio_json;
+mod ioping;
+mod pg_test_fsync;
+mod pgbench;
+#[cfg(test)]
+mod tests;
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail, ensure};
+use regex::Regex;
+
+use crate::report::{Body, Imported, Origin, ProbeResult, Report, Target};
+
+const MOST_RUNS: usize = super::MOST_TARGETS;
+/// Digits with points or commas among them.
+const NUMBER: &str = r"[0-9](?:[0-9.,']{0,24}[0-9])?";
+
+/// One run of a tool.
+struct Run {
+    /// Where in the text it stands.
+    at: usize,
+    about: Imported,
+    results: Vec<ProbeResult>,
+}
+
+impl Run {
+    fn new(tool: &str, at: usize) -> Self {
+        Self {
+            at,
+            about: Imported { tool: tool.into(), ..Imported::default() },
+            results: Vec::new(),
+        }
+    }
+
+    fn caveat(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        if !self.about.caveats.contains(&text) {
+            self.about.caveats.push(text);
+        }
+    }
+}
+
+/// A run, or why something that looks like one cannot be read.
+type Found = Result<Run, String>;
+
+const PARSERS: [fn(&str) -> Vec<Found>; 6] =
+    [pg_test_fsync::find, fio::find, fio_json::find, dd::find, ioping::find, pgbench::find];
+
+/// `NUM` in a pattern stands for [`NUMBER`].
+fn pattern(text: &str) -> Regex {
+    Regex::new(&text.replace("NUM", NUMBER)).expect("the pattern is valid")
+}
+
+/// The text without a mail's quoting, and with plain spaces.
+pub fn unquoted(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for line in text.lines() {
+        let line = line.trim_start_matches(|c: char| c == '>' || c.is_whitespace());
+        if line.is_ascii() {
+            plain += line;
+        } else {
+            let visible = line
+                .chars()
+                .filter(|c| !matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}' | '\u{ad}'));
+            plain.extend(visible.map(|c| if c.is_whitespace() { ' ' } else { c }));
+        }
+        plain.push('\n');
+    }
+    plain
+}
+
+/// Undoes what Markdown, a web archive, a raw mail or a terminal did to the text.
+fn normalised(text: &str) -> String {
+    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"\\([_*'\[\]|=()<>#-])|\x1b\[[0-9;?]*[A-Za-z]|&(?:gt|lt|nbsp|#160);|<br ?/?>")
+    });
+    let plain = MARKUP.replace_all(text, |found: &regex::Captures| match &found[0] {
+        "&gt;" => ">".to_owned(),
+        "&lt;" => "<".into(),
+        "&nbsp;" | "&#160;" => " ".into(),
+        tag if tag.starts_with('<') => "\n".into(),
+        _ => found.get(1).map_or("", |it| it.as_str()).into(),
+    });
+    if plain.contains("quoted-printable") || plain.contains("=3D") {
+        return unquoted(
+            &plain
+                .replace("=\n", "")
+                .replace("=C2=A0", " ")
+                .replace("=20\n", "\n")
+                .replace("=3D", "="),
+        );
+    }
+    unquoted(&plain)
+}
+
+/// A number as a tool prints it, with at most one separator, which is then the
+/// decimal one; or as a person retypes it, with groups of three.
+fn number(text: &str) -> Option<f64> {
+    let text = text.replace('\'', "");
+    let Some(last) = text.rfind(['.', ',']) else { return text.parse().ok() };
+    let is_grouping = text.matches(&text[last..=last]).count() > 1;
+    let (whole, fraction) =
+        if is_grouping { (&text[..], "0") } else { (&text[..last], &text[last + 1..]) };
+    let mut groups = whole.split(['.', ',']);
+    let digits = groups.next()?.to_owned()
+        + &groups.map(|it| (it.len() == 3).then_some(it)).collect::<Option<String>>()?;
+    format!("{digits}.{fraction}").parse().ok()
+}
+
+/// Whether the one comma in a number could as well group thousands.
+fn is_ambiguous(text: &str) -> bool {
+    text.split_once(',').is_some_and(|(whole, rest)| {
+        (1..=3).contains(&whole.len())
+            && !whole.starts_with('0')
+            && !whole.contains('.')
+            && rest.len() == 3
+    })
+}
+
+/// Microseconds in a unit of time.
+fn micros_in(unit: &str) -> Option<f64> {
+    Some(match unit {
+        "ns" | "nsec" => 1e-3,
+        "us" | "µs" | "μs" | "usec" => 1.0,
+        "ms" | "msec" => 1e3,
+        "s" | "sec" => 1e6,
+        "min" => 6e7,
+        _ => return None,
+    })
+}
+
+/// The end of the text between two positions: what stands just before a result.
+fn lead_in(text: &str, from: usize, to: usize) -> &str {
+    &text[text.ceil_char_boundary(from.max(to.saturating_sub(4000)).min(to))..to]
+}
+
+pub fn parse(text: &str) -> Result<Report> {
+    let text = normalised(text);
+    // Its table has rows that another tool's parser must not be offered.
+    let flat = |mark: &str| text.contains(mark);
+    let is_ours = flat("To save the full report, add --output")
+        || flat("## fsyncprobe report")
+        || flat("target,probe,status,")
+        || flat("(as dd prints it)")
+        || flat("is the spread between rounds");
+    let mut found: Vec<_> = PARSERS.iter().flat_map(|find| find(&text)).collect();
+    ensure!(found.len() <= MOST_RUNS, "it holds more than the limit of {MOST_RUNS} runs; split it");
+    found.retain(|it| !it.as_ref().is_ok_and(|run| run.results.is_empty()));
+    let mut problems: Vec<_> = found.iter().filter_map(|it| it.as_ref().err().cloned()).collect();
+    problems.dedup();
+    if is_ours {
+        problems.insert(0, "this is fsyncprobe's report for reading, which lacks the measurements; ask for the HTML or JSON one (--output report.html)".into());
+    }
+    let mut runs: Vec<_> = found.into_iter().flatten().collect();
+    if runs.is_empty() {
+        bail!(problems.into_iter().next().unwrap_or_else(|| why_nothing(&text)));
+    }
+    runs.sort_by_key(|run| run.at);
+    let targets = runs.into_iter().map(|run| Target {
+        imported: Some(run.about),
+        results: run.results,
+        ..Target::default()
+    });
+    let notes =
+        problems.into_iter().take(10).map(|problem| format!("Left out: {problem}.")).collect();
+    Ok(Report { notes, ..Report::new(Body::Show, Origin::default(), targets.collect()) })
+}
+
+fn why_nothing(text: &str) -> String {
+    let signs = [
+        ("pg_test_fsync", "open_datasync"),
+        ("fio", "ioengine="),
+        ("fio", "th=["),
+        ("dd", "records in"),
+        ("ioping", "ioping"),
+        ("pgbench", "scaling factor"),
+    ];
+    match signs.iter().find(|(_, sign)| text.contains(sign)) {
+        _ if text.trim().is_empty() => "it is empty".into(),
+        Some((tool, _)) => format!("this looks like {tool}'s output, but holds no complete figure with its unit; paste it whole, down to its last line"),
+        None => "it holds neither an fsyncprobe report (HTML or JSON) nor the output of pg_test_fsync, fio, dd, ioping or pgbench".into(),
+    }
+}

@@ -1,0 +1,322 @@
+//! Every probe: its id, what it does, and when it runs.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use fsyncprobe_probes::{Layout, Pattern, SegmentWork, Stream, SyncMethod, Workload};
+use serde::{Deserialize, Serialize};
+
+use crate::report::Bytes;
+use crate::suggest::did_you_mean;
+
+/// The checkpoint beside `loaded`. PostgreSQL's default 1 GB of WAL between
+/// checkpoints, reached in under a minute by a busy server, comes to about this.
+pub const CHECKPOINT_BYTES_PER_S: u64 = 20_000_000;
+
+pub const METHODS: &[(&str, SyncMethod)] = &[
+    ("fdatasync", SyncMethod::Fdatasync),
+    ("fsync", SyncMethod::Fsync),
+    ("open_datasync", SyncMethod::OpenDatasync),
+    ("open_sync", SyncMethod::OpenSync),
+    #[cfg(target_os = "macos")]
+    ("fsync_writethrough", SyncMethod::FsyncWritethrough),
+];
+
+/// The options that change what a probe does.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Shape {
+    pub block: Bytes,
+    pub etcd_entry: Bytes,
+    pub jobs: u32,
+    pub on_device: bool,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self { block: Bytes::kib(8), etcd_entry: Bytes(2300), jobs: 1, on_device: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runs {
+    ByDefault,
+    /// By default on a device; anywhere on request.
+    OnDevices,
+    /// By default on a device under `--destroy`; anywhere on request.
+    UnderDestroy,
+    OnRequest,
+    /// Only as a part of another measurement.
+    Internally,
+}
+
+/// Commits come first, while no bulk write has filled a cache or tired an SSD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Commits,
+    Unbroken,
+    Bulk,
+}
+
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub id: String,
+    pub about: String,
+    pub workload: Workload,
+    pub runs: Runs,
+    pub stage: Stage,
+    /// Its time in one round of a default run.
+    pub slice: Duration,
+}
+
+impl Probe {
+    pub fn matches(&self, name: &str) -> bool {
+        self.id.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    /// One client's commits: all that can be paced, or soaked.
+    pub fn is_commit(&self) -> bool {
+        matches!(self.workload, Workload::Commit(_))
+    }
+
+    /// Paced commits to a file that is cheap to make.
+    pub fn is_gentle(&self) -> bool {
+        ["commit", "direct", "engine", "unbroken.commit"].iter().any(|name| self.matches(name))
+    }
+
+    /// It writes in bulk, so `--size` applies.
+    pub fn is_bulk(&self) -> bool {
+        self.matches("bulk")
+    }
+
+    /// Where a directory and a device share a label, the device supplies these.
+    pub fn prefers_device(&self) -> bool {
+        self.matches("direct") || self.id == "bulk.raw"
+    }
+}
+
+struct Catalog {
+    probes: Vec<Probe>,
+    stage: Stage,
+    runs: Runs,
+}
+
+impl Catalog {
+    fn section(&mut self, stage: Stage, runs: Runs) {
+        (self.stage, self.runs) = (stage, runs);
+    }
+
+    fn add(&mut self, id: &str, slice_ms: u64, workload: Workload, about: &str) {
+        let (id, about, slice) = (id.into(), about.into(), Duration::from_millis(slice_ms));
+        self.probes.push(Probe { id, about, workload, runs: self.runs, stage: self.stage, slice });
+    }
+
+    fn commit(&mut self, id: &str, pattern: Pattern, about: &str) {
+        self.add(id, 150, Workload::Commit(pattern), about);
+    }
+}
+
+/// All probes, in the order in which reports list them.
+pub fn all(shape: Shape) -> Vec<Probe> {
+    let mut catalog = Catalog { probes: Vec::new(), stage: Stage::Bulk, runs: Runs::ByDefault };
+    bulk(&mut catalog, shape);
+    postgres(&mut catalog, shape);
+    causes(&mut catalog, shape);
+    peers(&mut catalog, shape);
+    unbroken(&mut catalog, shape);
+    catalog.probes
+}
+
+fn bulk(c: &mut Catalog, shape: Shape) {
+    let stream = |stream| Workload::Stream(stream, shape.jobs);
+    c.section(Stage::Bulk, Runs::ByDefault);
+    c.add(
+        "bulk.raw",
+        400,
+        stream(Stream::WriteAndFlush),
+        "1 MiB O_DIRECT writes to a device, then a flush",
+    );
+    c.add("bulk.buffered", 400, Workload::Buffered, "1 MiB writes to a new file, then its fsync");
+    c.add("bulk.direct", 120, stream(Stream::Write), "1 MiB O_DIRECT writes of random data");
+    c.add("bulk.zeros", 80, stream(Stream::WriteZeros), "the same with zeros");
+    c.add("read.random", 50, stream(Stream::ReadRandom), "uncached 8 kB reads, scattered");
+    c.section(Stage::Bulk, Runs::OnDevices);
+    c.add("read.sequential", 200, stream(Stream::Read), "uncached 1 MiB reads, in order");
+    c.section(Stage::Bulk, Runs::OnRequest);
+    let commits = wal(shape, SyncMethod::Fdatasync);
+    c.add("read.contended", 150, Workload::Contended(commits), "read.random while commits run");
+    c.add("write.random", 200, stream(Stream::WriteRandom), "8 kB O_DIRECT writes, scattered");
+}
+
+/// PostgreSQL's WAL; on a device, which has no page cache to speak of, direct.
+fn wal(shape: Shape, method: SyncMethod) -> Pattern {
+    let pattern = Pattern::postgres(method, shape.block.0);
+    if shape.on_device { pattern.direct() } else { pattern }
+}
+
+fn postgres(c: &mut Catalog, shape: Shape) {
+    let buffered = |method| Pattern::postgres(method, shape.block.0);
+    c.section(Stage::Commits, Runs::ByDefault);
+    for &(name, method) in METHODS {
+        let slice = if method == SyncMethod::Fdatasync { 200 } else { 120 };
+        let about = format!("PostgreSQL's WAL with wal_sync_method={name}");
+        c.add(&format!("commit.{name}"), slice, Workload::Commit(buffered(method)), &about);
+    }
+    c.add(
+        "commit.nosync",
+        5,
+        Workload::Commit(buffered(SyncMethod::None)),
+        "the same with fsync=off",
+    );
+    c.section(Stage::Commits, Runs::UnderDestroy);
+    for &(name, method) in &METHODS[..4] {
+        let about = format!("commit.{name} with O_DIRECT");
+        c.commit(&format!("direct.{name}"), buffered(method).direct(), &about);
+    }
+    let default = buffered(SyncMethod::Fdatasync);
+    for clients in [4, 16, 64] {
+        c.section(Stage::Commits, if clients == 16 { Runs::ByDefault } else { Runs::OnRequest });
+        let about = format!("{clients} clients that share flushes");
+        c.add(&format!("group.{clients}"), 150, Workload::Group(default, clients), &about);
+    }
+    c.section(Stage::Commits, Runs::ByDefault);
+    let loaded = Workload::Loaded(default, CHECKPOINT_BYTES_PER_S);
+    c.add("loaded", 250, loaded, "commits beside a checkpoint that writes 20 MB/s");
+    c.section(Stage::Bulk, Runs::OnRequest);
+    c.add("checkpoint", 200, Workload::Checkpoint, "32 scattered 8 kB writes, then an fsync");
+    let segment = Workload::Segment;
+    c.add("segment", 100, segment(SegmentWork::Create), "creating a zero-filled WAL segment");
+    c.add(
+        "segment.sparse",
+        50,
+        segment(SegmentWork::CreateSparse),
+        "the same with wal_init_zero=off",
+    );
+    c.add(
+        "segment.recycle",
+        50,
+        segment(SegmentWork::Recycle),
+        "renaming an old segment for reuse",
+    );
+}
+
+fn sized(shape: Shape, bytes: u64) -> Workload {
+    let pattern = Pattern::sized(bytes);
+    Workload::Commit(if shape.on_device { pattern.direct() } else { pattern })
+}
+
+fn causes(c: &mut Catalog, shape: Shape) {
+    c.section(Stage::Commits, Runs::OnRequest);
+    let direct = |method| Pattern::postgres(method, shape.block.0).direct();
+    c.commit("split.write", direct(SyncMethod::None), "an O_DIRECT overwrite alone");
+    c.commit("split.flush", direct(SyncMethod::Fdatasync), "the same, then its fdatasync");
+    c.commit(
+        "layout.append",
+        Pattern::layout(Layout::Append),
+        "8 kB and fdatasync, to a growing file",
+    );
+    c.commit(
+        "layout.fallocate",
+        Pattern::layout(Layout::Fallocate),
+        "the same to a preallocated file",
+    );
+    c.commit("layout.overwrite", Pattern::layout(Layout::Overwrite), "the same to a written file");
+    for bytes in (9..=20).map(|power| 1 << power) {
+        let id = match bytes {
+            ..1024 => format!("size.{bytes}"),
+            1024..0x10_0000 => format!("size.{}k", bytes >> 10),
+            _ => format!("size.{}m", bytes >> 20),
+        };
+        c.add(
+            &id,
+            80,
+            sized(shape, bytes),
+            &format!("an overwrite of {} and fdatasync", Bytes(bytes)),
+        );
+    }
+}
+
+fn peers(c: &mut Catalog, shape: Shape) {
+    c.section(Stage::Commits, Runs::OnRequest);
+    c.commit("engine.etcd", Pattern::etcd(shape.etcd_entry.0), "etcd's WAL");
+    c.commit("engine.innodb", Pattern::innodb(), "the redo log of MySQL 8.0's InnoDB");
+    c.commit("engine.sqlite", Pattern::sqlite(), "SQLite's WAL at synchronous=FULL");
+    for (count, word) in [(1, "one"), (2, "two")] {
+        for &(name, method) in METHODS {
+            let about = format!("pg_test_fsync: {name}, {count} x 8 kB");
+            c.commit(
+                &format!("classic.{word}.{name}"),
+                Pattern::classic(method, count, 8192),
+                &about,
+            );
+        }
+    }
+    for kib in [16, 8, 4, 2, 1] {
+        let pattern = Pattern::classic(SyncMethod::OpenSync, 16 / kib, kib << 10);
+        let about = format!("pg_test_fsync: open_sync, {} x {kib} kB", 16 / kib);
+        c.commit(&format!("classic.open_sync.{kib}k"), pattern, &about);
+    }
+    c.add(
+        "classic.fsync_close",
+        150,
+        Workload::FsyncThenClose,
+        "pg_test_fsync: write, fsync, close",
+    );
+    c.add(
+        "classic.close_fsync",
+        150,
+        Workload::CloseThenFsync,
+        "pg_test_fsync: write, close, fsync",
+    );
+    c.commit(
+        "classic.nosync",
+        Pattern::classic(SyncMethod::None, 1, 8192),
+        "pg_test_fsync: write alone",
+    );
+}
+
+fn unbroken(c: &mut Catalog, shape: Shape) {
+    let commits = Workload::Commit(wal(shape, SyncMethod::Fdatasync));
+    let stream = Workload::Stream(Stream::Write, 1);
+    c.section(Stage::Unbroken, Runs::ByDefault);
+    c.add("unbroken.commit", 6000, commits, "6 s of commit.fdatasync, to show pauses");
+    c.add("unbroken.stream", 3000, stream, "400 MB or 3 s of bulk.direct, to show a cache filling");
+    c.section(Stage::Unbroken, Runs::Internally);
+    c.add("recheck.commit", 12_000, commits, "unbroken.commit again, after a rest");
+    c.add("recheck.small", 600, sized(shape, 4 << 10), "size.4k straight after it");
+    c.add("recheck.large", 600, sized(shape, 32 << 10), "size.32k straight after that");
+    c.add("recheck.stream", 5000, stream, "unbroken.stream again, after a rest");
+    c.add("cache.fill", 0, Workload::Stream(Stream::Write, shape.jobs), "twice --cache-size");
+    c.add("cache.commit", 300, commits, "commit.fdatasync while the cache is full");
+    c.add("cross", 300, commits, "commit.fdatasync while another target is loaded");
+    c.add("cross.load", 0, Workload::Load(u64::MAX), "that load");
+}
+
+/// A probe that is known to exist.
+pub fn get(id: &str) -> Probe {
+    find(id, Shape::default()).expect("the id is in the catalog")
+}
+
+pub fn find(id: &str, shape: Shape) -> Option<Probe> {
+    all(shape).into_iter().find(|probe| probe.id == id)
+}
+
+pub fn public() -> Vec<Probe> {
+    all(Shape::default()).into_iter().filter(|probe| probe.runs != Runs::Internally).collect()
+}
+
+/// Refuses a name that is neither an id nor a family.
+pub fn check_name(name: &str) -> Result<()> {
+    let probes = public();
+    if probes.iter().any(|probe| probe.matches(name)) {
+        return Ok(());
+    }
+    if name.ends_with("fsync_writethrough") {
+        bail!("{name} exists on macOS only; here the default is commit.fdatasync");
+    }
+    let ids = probes.iter().map(|probe| probe.id.as_str());
+    let families = ids.clone().filter_map(|id| id.split('.').next());
+    bail!(
+        "unknown probe '{name}'{}; `fsyncprobe --list` lists them",
+        did_you_mean(name, ids.chain(families))
+    )
+}

@@ -1,0 +1,282 @@
+//! One label's workers, and what they have measured so far.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use fsyncprobe_probes::Workload;
+
+use super::catalog::{self, Probe, Runs, Shape, Stage};
+use super::plan::Step;
+use super::tally::{Slice, Tally};
+use super::worker::{Job, Pacing, Patience, Reply, Request, Worker};
+use crate::console;
+use crate::host::Kernel;
+use crate::report::{Bytes, Parameters, Status, Target};
+use crate::target::{Description, Kind};
+
+const GENTLE_INTERVAL: Duration = Duration::from_millis(20);
+/// With the 16 MiB segment, and a margin for the filesystem's own writes, this
+/// keeps a gentle run within 64 MiB.
+const GENTLE_BYTES: u64 = 36 << 20;
+
+pub struct Side {
+    pub worker: Worker,
+    pub description: Description,
+    pub path: PathBuf,
+}
+
+pub struct Column {
+    /// All but the results of probes.
+    pub target: Target,
+    pub directory: Option<Side>,
+    pub device: Option<Side>,
+    tallies: Vec<(String, Tally)>,
+    /// Why nothing more is tried here.
+    pub failure: Option<String>,
+    /// What one round of `bulk.buffered` writes, by the pilot.
+    pub buffered_bytes: Bytes,
+    /// Written since the run turned gentle.
+    gentle_bytes: u64,
+}
+
+impl Column {
+    pub fn new(label: String) -> Self {
+        Self {
+            target: Target { label, ..Target::default() },
+            directory: None,
+            device: None,
+            tallies: Vec::new(),
+            failure: None,
+            buffered_bytes: Bytes::mib(2),
+            gentle_bytes: 0,
+        }
+    }
+
+    pub fn attach(&mut self, path: &Path, side: Result<Side, String>) -> Result<()> {
+        let side = match side {
+            Ok(side) => side,
+            Err(reason) => {
+                self.target.path.get_or_insert_with(|| path.to_string_lossy().into());
+                self.failure = Some(reason);
+                return Ok(());
+            }
+        };
+        self.target.running_cluster |=
+            side.description.cluster.as_ref().is_some_and(|it| it.running);
+        let is_device = side.description.is_device();
+        let (slot, kinds) = if is_device {
+            (&mut self.device, "devices")
+        } else {
+            (&mut self.directory, "directories")
+        };
+        ensure!(
+            slot.replace(side).is_none(),
+            "two {kinds} have the label '{}'; give each its own, as in a=PATH b=PATH",
+            self.target.label
+        );
+        let mut sides = self.directory.iter().chain(&self.device);
+        let mut next = || {
+            sides
+                .next()
+                .map(|it| (it.path.to_string_lossy().into(), it.description.stack.clone()))
+                .unzip()
+        };
+        (self.target.path, self.target.stack) = next();
+        (self.target.device_path, self.target.device_stack) = next();
+        Ok(())
+    }
+
+    pub fn sides(&mut self) -> impl Iterator<Item = &mut Side> {
+        self.directory.iter_mut().chain(&mut self.device)
+    }
+
+    pub fn can_write_device(&self) -> bool {
+        matches!(
+            self.device.as_ref().map(|it| &it.description.kind),
+            Some(Kind::Device { writable: true, .. })
+        )
+    }
+
+    /// Whether a step is meant for this kind of target at all.
+    pub fn takes(&self, step: &Step) -> bool {
+        step.everywhere
+            || match step.probe.runs {
+                Runs::OnDevices => self.directory.is_none(),
+                Runs::UnderDestroy => self.can_write_device(),
+                _ => true,
+            }
+    }
+
+    fn uses_device(&self, probe: &Probe) -> bool {
+        self.device.is_some() && (self.directory.is_none() || probe.prefers_device())
+    }
+
+    pub fn side(&mut self, probe: &Probe) -> Option<&mut Side> {
+        if self.uses_device(probe) { self.device.as_mut() } else { self.directory.as_mut() }
+    }
+
+    pub fn tally(&mut self, id: &str) -> &mut Tally {
+        let index = self.tallies.iter().position(|(known, _)| known == id).unwrap_or_else(|| {
+            self.tallies.push((id.into(), Tally::default()));
+            self.tallies.len() - 1
+        });
+        &mut self.tallies[index].1
+    }
+
+    /// Marks a probe as not run, unless it has figures or a reason already.
+    pub fn skip(&mut self, id: &str, reason: &str) {
+        let tally = self.tally(id);
+        if tally.total.count == 0 {
+            tally.ended.get_or_insert((Status::Skipped, reason.into()));
+        }
+    }
+
+    pub fn fail(&mut self, id: &str, reason: String) {
+        console::say(&format!("{}: {id}: {reason}", self.target.label));
+        self.tally(id).ended = Some((Status::Failed, reason.clone()));
+        self.failure = Some(reason);
+    }
+
+    fn obstacle(&self, probe: &Probe, gentle: bool) -> Option<&'static str> {
+        let reads_only = probe.matches("read.random") || probe.matches("read.sequential");
+        let on_device = self.uses_device(probe);
+        let needs_no_files =
+            probe.workload.is_uncached() || probe.matches("size") || probe.stage == Stage::Unbroken;
+        if probe.id == "bulk.raw" && !on_device {
+            Some("needs a device and --destroy")
+        } else if on_device && !needs_no_files {
+            Some("needs a filesystem")
+        } else if on_device && !reads_only && !self.can_write_device() {
+            Some("needs --destroy")
+        } else if gentle && !probe.is_gentle() {
+            Some("left out of a gentle run")
+        } else {
+            self.has_spent_gentle_bytes().then_some("a gentle run had written its 64 MiB")
+        }
+    }
+
+    pub fn has_spent_gentle_bytes(&self) -> bool {
+        self.gentle_bytes >= GENTLE_BYTES
+    }
+
+    /// The job for a step, unless it cannot or need not run here.
+    pub fn job(&mut self, step: &Step, parameters: &Parameters) -> Option<Job> {
+        let probe = &step.probe;
+        if self.failure.is_some() || !self.takes(step) || self.tally(&probe.id).ended.is_some() {
+            return None;
+        }
+        if let Some(reason) = self.obstacle(probe, parameters.gentle) {
+            self.skip(&probe.id, reason);
+            return None;
+        }
+        let default = Shape::default();
+        let shape = Shape {
+            block: parameters.block_size.unwrap_or(default.block),
+            etcd_entry: parameters.entry_size.unwrap_or(default.etcd_entry),
+            jobs: parameters.jobs.unwrap_or(default.jobs),
+            on_device: self.uses_device(probe),
+        };
+        let interval = parameters.rate.map(|rate| Duration::from_secs_f64(1.0 / rate));
+        let pacing = match interval {
+            Some(interval) if !parameters.gentle || interval >= GENTLE_INTERVAL => {
+                Pacing::Timetable(interval)
+            }
+            _ if parameters.gentle => Pacing::Gentle(GENTLE_INTERVAL),
+            _ => Pacing::FlatOut,
+        };
+        let piloted = (probe.workload == Workload::Buffered).then_some(self.buffered_bytes);
+        let allowed = if parameters.gentle { GENTLE_BYTES - self.gentle_bytes } else { u64::MAX };
+        let bytes = step.bytes.or(piloted).map_or(allowed, |bytes| bytes.0);
+        Some(Job {
+            probe: probe.id.clone(),
+            shape,
+            time: step.time,
+            min_ops: step.min_ops,
+            bytes,
+            pacing,
+            unbroken: false,
+        })
+    }
+
+    pub fn start(&mut self, probe: &Probe, job: Job) {
+        console::doing(&format!("{}: {}", self.target.label, probe.id));
+        if let Some(side) = self.side(probe) {
+            side.worker.send(&Request::Run(job));
+        }
+    }
+
+    /// Waits for a job. A skip or a failure goes on the probe's record.
+    pub fn collect(
+        &mut self,
+        probe: &Probe,
+        job: &Job,
+        not_before: Option<Instant>,
+    ) -> Option<Slice> {
+        let side = self.side(probe)?;
+        // One fsync of gigabytes may outlast the timeout, and is no hang while
+        // the device is still taking its data.
+        let top = side.description.stack.devices.first().map(|device| device.name.clone());
+        let written = || Some(Kernel::live().disk_counters(top.as_ref()?)?.write_bytes);
+        let mut seen: Option<(u64, u64)> = None;
+        let mut is_moving = || {
+            let Some(now) = written() else { return false };
+            let (first, last) = seen.get_or_insert((now, now));
+            std::mem::replace(last, now) != now && now.saturating_sub(*first) <= job.bytes
+        };
+        let is_moving = (probe.workload == Workload::Buffered).then_some(&mut is_moving as _);
+        match side.worker.receive(Patience { doing: &probe.id, not_before, is_moving }) {
+            Reply::Measured(slice) => {
+                self.account(probe, job, &slice);
+                return Some(*slice);
+            }
+            Reply::Refused(reason) => self.skip(&probe.id, &reason),
+            Reply::Failed(reason) => self.fail(&probe.id, reason),
+            _ => {}
+        }
+        None
+    }
+
+    fn account(&mut self, probe: &Probe, job: &Job, slice: &Slice) {
+        let footprint = self.target.footprint_bytes.get_or_insert_default();
+        *footprint = slice.footprint.max(*footprint);
+        // Only a gentle run bounds the bytes of commits. Without a sync,
+        // rewrites of one page never leave memory.
+        if probe.is_commit() && job.bytes != u64::MAX && probe.id != "commit.nosync" {
+            // A filesystem such as btrfs writes ten times what it is given. The
+            // counters tell, unless others are writing too.
+            let work = slice.traffic.per_op(1).filter(|_| self.target.foreign_io.is_none());
+            let on_device = work.and_then(|work| work.bytes_per_op).unwrap_or(0.0);
+            self.gentle_bytes += slice.bytes.max((on_device as u64).min(slice.bytes * 16));
+        }
+    }
+
+    /// Runs a step without recording it.
+    pub fn try_out(&mut self, step: &Step, parameters: &Parameters) -> Option<Slice> {
+        let job = self.job(step, parameters)?;
+        self.start(&step.probe, job.clone());
+        self.collect(&step.probe, &job, None)
+    }
+
+    pub fn measure(&mut self, step: &Step, parameters: &Parameters) {
+        if let Some(slice) = self.try_out(step, parameters) {
+            let tally = self.tally(&step.probe.id);
+            tally.add(&slice);
+            if step.probe.stage == Stage::Unbroken {
+                tally.add_timeline(&slice.timeline);
+            }
+        }
+    }
+
+    /// The target, with its results so far in the catalog's order.
+    pub fn snapshot(&self) -> Target {
+        let order = catalog::all(Shape::default());
+        let known = self.tallies.iter().filter(|(_, it)| it.total.count > 0 || it.ended.is_some());
+        let mut results: Vec<_> = known.map(|(id, tally)| tally.result(id)).collect();
+        results.sort_by_key(|it| {
+            order.iter().position(|probe| probe.id == it.probe).unwrap_or(usize::MAX)
+        });
+        results.extend_from_slice(&self.target.results);
+        Target { results, ..self.target.clone() }
+    }
+}

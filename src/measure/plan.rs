@@ -1,0 +1,315 @@
+//! Divides the time among the chosen probes.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use fsyncprobe_probes::Workload;
+
+use super::catalog::{self, Probe, Runs, Stage};
+use crate::report::{Bytes, Depth, Parameters, Seconds};
+
+/// For work that ends with its bytes, not with the clock.
+pub const NO_TIME_LIMIT: Duration = Duration::from_hours(24 * 365);
+const UNBROKEN_STREAM: Bytes = Bytes(400_000_000);
+
+/// One run of one probe on one target.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub probe: Probe,
+    pub time: Duration,
+    pub bytes: Option<Bytes>,
+    pub min_ops: u64,
+    /// Idle time before it.
+    pub rest: Duration,
+    /// Asked for by name, so it runs on any target that can do it.
+    pub everywhere: bool,
+}
+
+impl Step {
+    pub fn new(probe: Probe, time: Duration) -> Self {
+        let min_ops = match probe.workload {
+            // Enough flushes for the first, which serves one client, not to matter.
+            Workload::Group(_, clients) => 4 * u64::from(clients),
+            Workload::Commit(_) | Workload::Loaded(..) | Workload::Contended(_) => 2,
+            _ => 1,
+        };
+        Self { probe, time, bytes: None, min_ops, rest: Duration::ZERO, everywhere: true }
+    }
+
+    pub fn of(id: &str, seconds: f64) -> Self {
+        Self::new(catalog::get(id), Duration::from_secs_f64(seconds))
+    }
+
+    fn expected(&self) -> Duration {
+        // Until it has run, a guess: 200 MB/s.
+        let by_size = self.bytes.map(|bytes| Duration::from_secs_f64(bytes.0 as f64 / 200e6));
+        self.rest + by_size.filter(|_| self.time == NO_TIME_LIMIT).unwrap_or(self.time)
+    }
+}
+
+/// Interleaved rounds. After `least`, only probes whose figures are still
+/// loose go on, for as long as the budget lasts.
+#[derive(Clone, Debug)]
+pub struct Rounds {
+    pub steps: Vec<Step>,
+    pub least: u32,
+    pub most: u32,
+    pub budget_per_target: Duration,
+}
+
+impl Rounds {
+    pub fn exactly(count: u32, steps: Vec<Step>) -> Self {
+        Self { steps, least: count, most: count, budget_per_target: Duration::ZERO }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    Rounds(Rounds),
+    /// All the steps on one target, then on the next.
+    Unbroken(Vec<Step>),
+    /// Gives back the space of the bulk files.
+    Discard,
+    /// Each target is loaded in turn while the others commit.
+    Cross,
+    /// These steps, behind a cache that is kept full.
+    PastCache {
+        cache: Bytes,
+        steps: Vec<Step>,
+    },
+    Soak(Step),
+}
+
+#[derive(Clone, Debug)]
+pub struct Phase {
+    pub work: Work,
+    /// The one target that it is for; otherwise all.
+    pub only: Option<usize>,
+}
+
+impl Phase {
+    pub fn steps(&self) -> &[Step] {
+        match &self.work {
+            Work::Rounds(Rounds { steps, .. })
+            | Work::Unbroken(steps)
+            | Work::PastCache { steps, .. } => steps,
+            Work::Soak(step) => std::slice::from_ref(step),
+            Work::Discard | Work::Cross => &[],
+        }
+    }
+
+    pub fn expected(&self, targets: u32) -> Duration {
+        let once: Duration = self.steps().iter().map(Step::expected).sum();
+        let targets = if self.only.is_some() { 1 } else { targets };
+        match &self.work {
+            Work::Rounds(rounds) => {
+                (once * rounds.least.saturating_add(1))
+                    .min(rounds.budget_per_target.max(once * rounds.least))
+                    * targets
+            }
+            Work::Unbroken(_) => once * targets,
+            Work::Discard => Duration::ZERO,
+            Work::Cross => Duration::from_secs(1) * targets * targets.saturating_sub(1),
+            Work::PastCache { cache, .. } => {
+                (once * 6 + Duration::from_secs_f64(cache.0 as f64 / 100e6)) * targets
+            }
+            Work::Soak(_) => once,
+        }
+    }
+}
+
+/// Which probes the user chose.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub only: Vec<String>,
+    pub skip: Vec<String>,
+    /// Those of `only` that run just on raw devices, in place of `commit.*`.
+    pub stand_ins: Vec<String>,
+    /// The operations that a probe must complete, for a percentile's sake.
+    pub least_ops: Vec<(String, u64)>,
+    /// The time for each one-client commit probe, where `--duration` gives none.
+    pub commit_time: Option<Duration>,
+    /// Follow suspicions up, although probes were chosen by name.
+    pub diagnose: bool,
+}
+
+impl Selection {
+    pub fn skips(&self, probe: &Probe) -> bool {
+        // The unbroken runs and the follow-ups are these two probes, at length.
+        let base = match probe.id.split_once('.') {
+            Some(("unbroken" | "recheck", "commit")) => Some(catalog::get("commit.fdatasync")),
+            Some(("unbroken" | "recheck", "stream")) => Some(catalog::get("bulk.direct")),
+            _ => None,
+        };
+        self.skip.iter().any(|name| std::iter::once(probe).chain(&base).any(|it| it.matches(name)))
+    }
+
+    fn names(&self, probe: &Probe) -> bool {
+        // These two mean nothing without their idle counterparts.
+        let needed_by = match probe.id.as_str() {
+            "commit.fdatasync" => Some("loaded"),
+            "read.random" => Some("read.contended"),
+            _ => None,
+        };
+        self.only.iter().any(|name| probe.matches(name) || Some(name.as_str()) == needed_by)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub parameters: Parameters,
+    pub selection: Selection,
+    pub phases: Vec<Phase>,
+    pub follows_up: bool,
+}
+
+impl Plan {
+    pub fn new(parameters: Parameters, selection: Selection) -> Result<Self> {
+        selection
+            .only
+            .iter()
+            .chain(&selection.skip)
+            .try_for_each(|name| catalog::check_name(name))?;
+        let follows_up = (selection.only.is_empty() || selection.diagnose)
+            && parameters.soak.is_none()
+            && parameters.rate.is_none();
+        let mut plan = Self { parameters, selection, phases: Vec::new(), follows_up };
+        let mut probes = plan.chosen();
+        ensure!(
+            !probes.is_empty(),
+            "--only and --skip leave no probe to run; `fsyncprobe --list` lists them"
+        );
+        let soak = plan.parameters.soak.map(|time| plan.soak(&mut probes, time)).transpose()?;
+        let in_stage = |stage| probes.iter().filter(move |probe| probe.stage == stage).cloned();
+
+        let mut work = vec![Work::Rounds(plan.rounds(in_stage(Stage::Commits), 4.2))];
+        work.push(Work::Unbroken(in_stage(Stage::Unbroken).map(|it| plan.unbroken(it)).collect()));
+        if plan.parameters.depth == Depth::Thorough && probes.iter().any(|it| it.id == "loaded") {
+            work.push(Work::Cross);
+        }
+        work.extend(plan.bulk(in_stage(Stage::Bulk).collect()));
+        work.extend(soak.map(Work::Soak));
+        plan.phases = work.into_iter().map(|work| Phase { work, only: None }).collect();
+        Ok(plan)
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.phases.iter().flat_map(Phase::steps)
+    }
+
+    fn chosen(&self) -> Vec<Probe> {
+        let (selection, depth) = (&self.selection, self.parameters.depth);
+        let wanted = |probe: &Probe| match (probe.runs, depth) {
+            _ if !selection.only.is_empty() => selection.names(probe),
+            _ if self.parameters.soak.is_some() => probe.id == "commit.fdatasync",
+            (_, Depth::Quick) if probe.stage == Stage::Unbroken => false,
+            (Runs::OnRequest, _) => depth == Depth::Thorough,
+            _ => true,
+        };
+        catalog::public().into_iter().filter(|it| wanted(it) && !selection.skips(it)).collect()
+    }
+
+    /// Takes the probe to soak out of the list.
+    fn soak(&self, probes: &mut Vec<Probe>, time: Seconds) -> Result<Step> {
+        probes.retain(|probe| probe.id != "unbroken.commit");
+        let mut commits: Vec<_> = probes.extract_if(.., |probe| probe.is_commit()).collect();
+        // Which of these two runs depends on the target, so they count as one.
+        let twins = |a: &Probe, b: &Probe| a.id.replace("commit.", "direct.") == b.id;
+        if matches!(&commits[..], [commit, direct] if twins(commit, direct)) {
+            commits.pop();
+        }
+        match &commits[..] {
+            [probe] => Ok(self.step(probe.clone(), time.duration())),
+            _ => bail!(
+                "--soak runs one commit probe, and {} are chosen; name one, such as commit.fdatasync \
+                 or engine.etcd",
+                commits.len()
+            ),
+        }
+    }
+
+    fn step(&self, probe: Probe, time: Duration) -> Step {
+        let everywhere = !self.selection.stand_ins.contains(&probe.id)
+            && (!self.selection.only.is_empty() || self.parameters.depth == Depth::Thorough);
+        Step { everywhere, ..Step::new(probe, time) }
+    }
+
+    /// `budget` is the seconds that a default run may spend on each target.
+    fn rounds(&self, probes: impl Iterator<Item = Probe>, budget: f64) -> Rounds {
+        let parameters = &self.parameters;
+        let duration = parameters.duration.map(Seconds::duration);
+        let fixed =
+            duration.or(self.selection.commit_time).map(|it| if it.as_secs() < 6 { 5 } else { 6 });
+        let scale = match parameters.depth {
+            Depth::Quick => 0.5,
+            // With few probes there is time to make each one steadier.
+            Depth::Default if self.selection.only.is_empty() => 1.0,
+            Depth::Default | Depth::Thorough => 2.0,
+        };
+        let steps = probes.map(|probe| {
+            let total = duration.or(self.selection.commit_time.filter(|_| probe.is_commit()));
+            let time =
+                total.zip(fixed).map_or(probe.slice.mul_f64(scale), |(all, count)| all / count);
+            let mut step = self.step(probe, time);
+            let needs = self.selection.least_ops.iter().filter(|(id, _)| *id == step.probe.id);
+            if let Some(ops) = needs.map(|(_, ops)| *ops).max().filter(|_| duration.is_none()) {
+                step.min_ops = step.min_ops.max(ops.div_ceil(fixed.unwrap_or(3).into()));
+            }
+            step
+        });
+        let steps: Vec<_> = steps.collect();
+        if let Some(count) = fixed {
+            return Rounds::exactly(count, steps);
+        }
+        let (least, budget) = match parameters.depth {
+            Depth::Thorough => (5, steps.iter().map(|step| step.time).sum::<Duration>() * 8),
+            _ => (3, Duration::from_secs_f64(budget * scale)),
+        };
+        Rounds { steps, least, most: 12, budget_per_target: budget }
+    }
+
+    fn unbroken(&self, probe: Probe) -> Step {
+        let longer = if self.parameters.depth == Depth::Thorough { 3 } else { 1 };
+        let time =
+            (probe.slice * longer).max(self.parameters.duration.unwrap_or_default().duration());
+        let mut step = self.step(probe, time);
+        if !step.probe.is_commit() {
+            step.bytes = Some(Bytes(UNBROKEN_STREAM.0 * u64::from(longer)));
+            step.rest = Duration::from_millis(200);
+        }
+        step
+    }
+
+    fn bulk(&self, probes: Vec<Probe>) -> Vec<Work> {
+        let sized = |probe: Probe, rounds: u64| {
+            let mut step = self.step(probe, NO_TIME_LIMIT);
+            step.bytes = self.parameters.size.map(|size| Bytes(size.0.div_ceil(rounds)));
+            step
+        };
+        let is_sized = |probe: &Probe| probe.is_bulk() && self.parameters.size.is_some();
+        if let Some(cache) = self.parameters.cache_size {
+            let time =
+                self.parameters.duration.map_or(Duration::from_millis(700), |it| it.duration() / 4);
+            let steps = probes
+                .into_iter()
+                .map(|it| if is_sized(&it) { sized(it, 4) } else { self.step(it, time) });
+            return vec![Work::PastCache { cache, steps: steps.collect() }];
+        }
+        let (mut by_size, by_time): (Vec<_>, Vec<_>) = probes.into_iter().partition(is_sized);
+        // Its file stays, for reads and scattered writes to range over.
+        by_size.sort_by_key(|probe| probe.id == "bulk.direct");
+        let leaves_data = by_size.last().is_none_or(|probe| probe.id == "bulk.direct");
+        let mut work = Vec::new();
+        // One probe at a time, so that `--size` of space is enough for them all.
+        for probe in by_size {
+            let count = self.parameters.size.map_or(1, |size| (size.0 >> 20).clamp(1, 4));
+            work.extend([
+                Work::Discard,
+                Work::Rounds(Rounds::exactly(count as u32, vec![sized(probe, count)])),
+            ]);
+        }
+        work.extend((!leaves_data).then_some(Work::Discard));
+        work.push(Work::Rounds(self.rounds(by_time.into_iter(), 3.4)));
+        work
+    }
+}

@@ -1,0 +1,212 @@
+//! Carries a plan out on the open targets.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::column::Column;
+use super::follow_up::follow_ups;
+use super::plan::{Phase, Plan, Work};
+use super::targets::Targets;
+use super::worker::{Allowance, Reply, Request};
+use super::{signals, space};
+use crate::console;
+use crate::report::{Bytes, Parameters, Target};
+use crate::target::{Intent, Kind};
+
+/// What a session has found out so far.
+pub struct Measurements {
+    pub targets: Vec<Target>,
+    pub parameters: Parameters,
+    pub notes: Vec<String>,
+    pub complete: bool,
+}
+
+pub struct Session {
+    pub columns: Vec<Column>,
+    pub parameters: Parameters,
+    pub allow_busy: bool,
+    pub notes: Vec<String>,
+}
+
+impl Session {
+    pub fn open(targets: &Targets, intent: &Intent) -> Result<Self> {
+        signals::catch()?;
+        let columns = targets.open(intent)?;
+        Ok(Self {
+            columns,
+            parameters: Parameters::default(),
+            allow_busy: false,
+            notes: Vec::new(),
+        })
+    }
+
+    /// Says something now, and keeps it for the report.
+    pub fn note(&mut self, note: String) {
+        console::say(&note);
+        self.notes.push(note);
+    }
+
+    /// How many targets draw on the same free space as this one.
+    pub fn sharing_filesystem(&self, column: &Column) -> u64 {
+        let mount = |it: &Column| {
+            Some(it.directory.as_ref()?.description.stack.filesystem.as_ref()?.mount_point.clone())
+        };
+        self.columns
+            .iter()
+            .filter(|other| mount(other).is_some() && mount(other) == mount(column))
+            .count()
+            .max(1) as u64
+    }
+
+    /// Checks that the plan fits every target, and only then lets them write.
+    pub fn begin(&mut self, plan: &Plan) -> Result<()> {
+        self.parameters = plan.parameters.clone();
+        let sharing: Vec<_> =
+            self.columns.iter().map(|column| self.sharing_filesystem(column)).collect();
+        let mut allowances = Vec::new();
+        for (column, sharing) in self.columns.iter_mut().zip(sharing) {
+            for side in column.sides() {
+                let path = side.path.to_string_lossy();
+                allowances.push(match side.description.kind {
+                    Kind::Directory { free } => {
+                        space::allowance(plan, &path, Bytes(free.0 / sharing))?
+                    }
+                    Kind::Device { size, writable: true, .. } => {
+                        space::check_device(plan, &path, size).map(|()| Allowance::default())?
+                    }
+                    Kind::Device { .. } => Allowance::default(),
+                });
+            }
+        }
+        let mut allowances = allowances.into_iter();
+        for column in &mut self.columns {
+            let mut failure = None;
+            for (side, allowance) in column.sides().zip(&mut allowances) {
+                match side.worker.ask(&Request::Begin(allowance), "making the scratch directory") {
+                    Reply::Refused(reason) => {
+                        bail!("{reason}; name a directory that can be written")
+                    }
+                    Reply::Failed(reason) => failure = Some(reason),
+                    _ => {}
+                }
+            }
+            if let (Some(reason), Some(step)) =
+                (failure.or(column.failure.take()), plan.steps().next())
+            {
+                column.fail(&step.probe.id, reason);
+            }
+        }
+        Ok(())
+    }
+
+    /// `interim` gets the figures so far, now and then, during a soak.
+    pub fn measure(&mut self, plan: &Plan, interim: &mut dyn FnMut(Measurements)) {
+        self.look_before_loading();
+        self.wait_for_start();
+        self.run_phases(&plan.phases, interim);
+        if plan.follows_up && !self.parameters.gentle && self.goes_on() {
+            let (phases, reasons) = follow_ups(plan, &self.snapshot());
+            reasons.into_iter().for_each(|reason| self.note(reason));
+            self.run_phases(&phases, interim);
+            for phase in &phases {
+                let column = &mut self.columns[phase.only.unwrap_or_default()];
+                phase.steps().iter().for_each(|step| column.tally(&step.probe.id).follow_up = true);
+            }
+        }
+        for column in &mut self.columns {
+            let reason = match (signals::received(), &column.failure) {
+                (_, Some(_)) => "an earlier probe failed here",
+                (Some(_), None) => "the run was interrupted",
+                (None, None) => continue,
+            };
+            let unreached: Vec<_> = plan.steps().filter(|step| column.takes(step)).collect();
+            unreached.iter().for_each(|step| column.skip(&step.probe.id, reason));
+        }
+    }
+
+    /// The PostgreSQL servers that are running on the targets.
+    pub fn servers(&self) -> Vec<u32> {
+        let sides = self.columns.iter().filter_map(|column| column.directory.as_ref());
+        sides.filter_map(|side| side.description.cluster.as_ref()?.postmaster).collect()
+    }
+
+    pub fn goes_on(&self) -> bool {
+        signals::received().is_none() && self.columns.iter().any(|column| column.failure.is_none())
+    }
+
+    fn wait_for_start(&self) {
+        if let Some(start) = self.parameters.start_at {
+            let wait = Duration::try_from(start.duration_since(jiff::Timestamp::now()))
+                .unwrap_or_default();
+            console::say(&format!("waiting until {start}"));
+            console::expect(wait);
+            signals::rest(wait);
+        }
+    }
+
+    fn run_phases(&mut self, phases: &[Phase], interim: &mut dyn FnMut(Measurements)) {
+        let count = self.columns.len();
+        for (index, phase) in phases.iter().enumerate() {
+            if !self.goes_on() {
+                return;
+            }
+            console::expect(phases[index..].iter().map(|it| it.expected(count as u32)).sum());
+            let chosen: Vec<_> =
+                (0..count).filter(|&it| phase.only.is_none_or(|only| only == it)).collect();
+            match &phase.work {
+                Work::Rounds(rounds) => self.rounds(rounds, &chosen),
+                Work::Unbroken(steps) => chosen.iter().for_each(|&it| self.unbroken(steps, it)),
+                Work::Discard => self.discard(),
+                Work::Cross => self.cross(),
+                Work::PastCache { cache, steps } => {
+                    chosen.iter().for_each(|&it| self.past_cache(*cache, steps, it))
+                }
+                Work::Soak(step) => self.soak(step, interim),
+            }
+        }
+    }
+
+    fn discard(&mut self) {
+        for column in self.columns.iter_mut().filter(|column| column.failure.is_none()) {
+            let replies =
+                column.sides().map(|it| it.worker.ask(&Request::Discard, "removing a file"));
+            if let Some(Reply::Failed(reason)) =
+                replies.collect::<Vec<_>>().into_iter().find(|it| matches!(it, Reply::Failed(_)))
+            {
+                column.fail("bulk.direct", reason);
+            }
+        }
+    }
+
+    pub fn snapshot(&self) -> Vec<Target> {
+        self.columns.iter().map(Column::snapshot).collect()
+    }
+
+    /// Removes the scratch space, and names whatever could not be removed.
+    pub fn close(mut self) -> Measurements {
+        console::doing("cleaning up");
+        let sides = self.columns.iter_mut().flat_map(Column::sides);
+        let leftovers: Vec<_> = sides.filter_map(|side| side.worker.close()).collect();
+        console::finish();
+        for path in &leftovers {
+            self.note(format!(
+                "Left behind: {}. The next run there removes it, or you can, once the storage answers.",
+                path.display()
+            ));
+        }
+        for column in self.columns.iter().filter(|column| !column.snapshot().has_failed()) {
+            self.notes
+                .extend(column.failure.iter().map(|it| format!("{}: {it}", column.target.label)));
+        }
+        let complete = signals::received().is_none()
+            && leftovers.is_empty()
+            && self.columns.iter().all(|column| column.failure.is_none());
+        Measurements {
+            targets: self.snapshot(),
+            parameters: self.parameters,
+            notes: self.notes,
+            complete,
+        }
+    }
+}

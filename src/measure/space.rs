@@ -1,0 +1,120 @@
+//! How much of a directory's filesystem a run may occupy, and for what.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use fsyncprobe_probes::Workspace;
+
+use super::catalog::{self, Stage};
+use super::plan::Plan;
+use super::worker::Allowance;
+use crate::report::Bytes;
+
+const MIB: u64 = 1 << 20;
+const DEFAULT_LIMIT: u64 = 1024 * MIB;
+const MOST_TRANSIENT: u64 = 256 * MIB;
+const LEAST_BULK: u64 = 4 * MIB;
+/// For the filesystem's own bookkeeping.
+const SLACK: u64 = MIB;
+
+/// What `--size` and `--cache-size` make the data file and the transient one.
+fn demanded(plan: &Plan) -> (u64, u64) {
+    let has_bulk = plan.steps().any(|step| step.probe.is_bulk());
+    // Each round's share is rounded up to whole blocks.
+    let size =
+        plan.parameters.size.filter(|_| has_bulk).map_or(0, |it| it.0.saturating_add(4 * MIB));
+    match plan.parameters.cache_size {
+        Some(cache) => {
+            (cache.0.saturating_mul(2).max(size).saturating_add(MIB), size.max(64 * MIB))
+        }
+        None => (size, 0),
+    }
+}
+
+pub fn check_device(plan: &Plan, path: &str, size: Bytes) -> Result<()> {
+    let (needed, room) = (demanded(plan).0, Workspace::bulk_bytes_on_device(size.0));
+    ensure!(
+        needed <= room,
+        "{path} has room for {} of bulk writes, and this run needs {}; lower --size or --cache-size",
+        Bytes(room),
+        Bytes(needed)
+    );
+    Ok(())
+}
+
+/// `free` is this target's share of the free space.
+pub fn allowance(plan: &Plan, path: &str, free: Bytes) -> Result<Allowance> {
+    let planned = plan.steps().flat_map(|step| step.probe.workload.fixed_files());
+    let mut files: HashMap<_, _> = planned.collect();
+    let has_bulk = plan.steps().any(|it| it.probe.stage != Stage::Commits && !it.probe.is_commit());
+    let least_bulk = if has_bulk { LEAST_BULK } else { 0 };
+    let least_fixed = files.get("wal").or(files.values().min()).copied().unwrap_or(0);
+    if plan.follows_up {
+        let follow_ups = ["split.flush", "layout.append", "layout.overwrite"].map(catalog::get);
+        files.extend(follow_ups.iter().flat_map(|probe| probe.workload.fixed_files()));
+    }
+
+    let (data, transient) = demanded(plan);
+    let asked = data.saturating_add(transient);
+    let least = asked.max(least_bulk).saturating_add(least_fixed + SLACK);
+    let usable = free.0 / 20 * 19;
+    let default = DEFAULT_LIMIT.min(free.0 / 10);
+    let lifted =
+        if asked > 0 { asked.saturating_add(files.values().sum::<u64>() + SLACK) } else { 0 };
+    let limit = plan.parameters.space.map_or(default.max(lifted), |space| space.0).min(usable);
+    let way_out = match plan.parameters.space {
+        _ if least > usable && asked > 0 => {
+            "lower --size or --cache-size, or free some space".into()
+        }
+        _ if least > usable => "free some space".into(),
+        Some(space) => format!("--space allows only {space}, so raise that"),
+        None => format!(
+            "a run keeps to a tenth of that, so free some or allow it with --space {}M",
+            least.div_ceil(MIB)
+        ),
+    };
+    ensure!(
+        least <= limit,
+        "this run needs {} in {path}, which has {free} free; {way_out}",
+        Bytes(least)
+    );
+
+    let fixed = files.values().sum::<u64>().min(limit - SLACK - asked.max(least_bulk));
+    let bulk = limit - SLACK - fixed;
+    let (data, transient) = match (data, transient) {
+        (0, _) => (bulk - MOST_TRANSIENT.min(bulk / 3), MOST_TRANSIENT.min(bulk / 3)),
+        // Under `--size` the two files never exist at once.
+        (_, 0) => (bulk, bulk),
+        demanded => demanded,
+    };
+    Ok(Allowance { fixed, data, transient, write_once: plan.parameters.size.is_some() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measure::plan::Selection;
+    use crate::report::Parameters;
+
+    fn occupied(parameters: Parameters, free: u64) -> Result<u64> {
+        let plan = Plan::new(parameters, Selection::default())?;
+        allowance(&plan, "/db", Bytes(free)).map(|it| it.fixed + it.data + it.transient)
+    }
+
+    #[test]
+    fn a_default_run_keeps_to_a_gibibyte_and_a_tenth() {
+        for free in [250 * MIB, 999 * MIB, 10_000 * MIB, u64::MAX] {
+            let occupied = occupied(Parameters::default(), free).unwrap();
+            assert!(occupied <= DEFAULT_LIMIT.min(free / 10), "{occupied} of {free}");
+        }
+    }
+
+    #[test]
+    fn what_does_not_fit_is_refused_with_the_way_out() {
+        let small = occupied(Parameters::default(), 100 * MIB).unwrap_err();
+        assert!(small.to_string().contains("--space 21M"), "{small}");
+        let sized = Parameters { size: Some(Bytes::mib(4096)), ..Parameters::default() };
+        assert!(occupied(sized.clone(), 5000 * MIB).is_ok());
+        assert!(occupied(sized, 4000 * MIB).unwrap_err().to_string().contains("lower --size"));
+    }
+}

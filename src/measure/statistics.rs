@@ -1,0 +1,122 @@
+//! Spreads, intervals and ratios, from the rounds of a result.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::statistics::{Data, OrderStatistics};
+
+use crate::report::{Comparison, Metric, ProbeResult, Reading, Round, Statistic, tidy};
+
+/// A ratio is "same" only when its whole interval lies within this.
+const SAME: std::ops::RangeInclusive<f64> = 0.8..=1.25;
+
+/// The time that a round spent, and the work that it got for it.
+fn time_and_work(round: &Round, metric: Metric) -> (f64, f64) {
+    match metric {
+        Metric::Throughput => (round.seconds.0, round.bytes.0 as f64),
+        Metric::OpsPerS => (round.seconds.0, round.ops as f64),
+        _ => (round.mean_us.0 * round.ops as f64, round.ops as f64),
+    }
+}
+
+/// Time for a unit of work, over these rounds.
+pub fn cost(rounds: &[Round], metric: Metric) -> f64 {
+    let pairs = rounds.iter().map(|round| time_and_work(round, metric));
+    let (time, work) = pairs.fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+    time / work
+}
+
+/// The standard deviation between rounds as a share of the figure. The figure
+/// is a ratio of two sums, so the deviations are those of the ratio estimator.
+pub fn spread(rounds: &[Round], metric: Metric) -> Option<f64> {
+    let (count, cost) = (rounds.len() as f64, cost(rounds, metric));
+    let pairs = || rounds.iter().map(|round| time_and_work(round, metric));
+    let squares: f64 = pairs().map(|(time, work)| (time - cost * work).powi(2)).sum();
+    let mean_time = pairs().map(|(time, _)| time).sum::<f64>() / count;
+    Some((squares / (count - 1.0)).sqrt() / mean_time).filter(|it| count > 1.0 && it.is_finite())
+}
+
+/// The squared relative standard error, and its degrees of freedom.
+fn variance(rounds: &[Round], metric: Metric) -> Option<(f64, f64)> {
+    let count = rounds.len() as f64;
+    Some((spread(rounds, metric)?.max(1e-6).powi(2) / count, count - 1.0))
+}
+
+fn half_width((variance, freedom): (f64, f64)) -> Option<f64> {
+    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.975) * variance.sqrt())
+}
+
+/// Half the figure's 95% interval, as a share of it.
+pub fn uncertainty(rounds: &[Round], metric: Metric) -> Option<f64> {
+    half_width(variance(rounds, metric)?)
+}
+
+pub fn compare(result: &ProbeResult, baseline: &ProbeResult) -> Option<Comparison> {
+    compare_by(result, baseline, baseline.headline())
+}
+
+/// Welch's interval, on the logarithm of the ratio. A percentile borrows the
+/// noise of the mean.
+pub fn compare_by(
+    result: &ProbeResult,
+    baseline: &ProbeResult,
+    metric: Metric,
+) -> Option<Comparison> {
+    let (value, base) = (result.metric(metric)?, baseline.metric(metric)?);
+    let ratio = if metric.higher_is_better() { base / value } else { value / base };
+    if !ratio.is_normal() || ratio < 0.0 {
+        return None;
+    }
+    let variances = variance(&result.rounds, metric).zip(variance(&baseline.rounds, metric));
+    let width = variances.and_then(|((a, free_a), (b, free_b))| {
+        half_width((a + b, (a + b).powi(2) / (a * a / free_a + b * b / free_b)))
+    });
+    let interval =
+        width.map(|it| (tidy(ratio / it.min(50.0).exp()), tidy(ratio * it.min(50.0).exp())));
+    let differs = if ratio > 1.0 { Reading::Slower } else { Reading::Faster };
+    let reads = match interval {
+        Some((low, high)) if SAME.contains(&low) && SAME.contains(&high) => Reading::Same,
+        Some((low, high)) if (low..=high).contains(&1.0) => Reading::Unclear,
+        // A single figure has no interval. Noise seldom doubles one.
+        None if (0.5..2.0).contains(&ratio) => Reading::Unclear,
+        _ => differs,
+    };
+    Some(Comparison { ratio: tidy(ratio), interval, reads })
+}
+
+pub fn quantile(values: impl IntoIterator<Item = f64>, at: f64) -> Option<f64> {
+    let values: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
+    (!values.is_empty()).then(|| Data::new(values).quantile(at))
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    quantile(values, 0.5)
+}
+
+/// The mean latency of the median round, which one pause does not move.
+pub fn usual_mean(result: &ProbeResult) -> Option<f64> {
+    let of_rounds = median(result.rounds.iter().map(|round| round.mean_us.0));
+    of_rounds.or_else(|| result.metric(Metric::Latency(Statistic::Mean)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::samples::commits;
+
+    fn reads(target: &[f64], baseline: &[f64]) -> String {
+        let result = |means| commits("commit.fdatasync", means);
+        compare(&result(target), &result(baseline)).unwrap().to_string()
+    }
+
+    #[test]
+    fn noise_does_not_read_as_equality() {
+        assert_eq!(reads(&[1000.0, 1010.0, 990.0], &[1020.0, 1000.0, 1010.0]), "same");
+        assert_eq!(reads(&[600.0, 1000.0, 1400.0], &[1400.0, 600.0, 1000.0]), "unclear");
+        assert_eq!(reads(&[1000.0], &[1000.0]), "unclear");
+    }
+
+    #[test]
+    fn a_clear_gap_reads_as_its_ratio() {
+        assert_eq!(reads(&[8400.0, 8460.0, 8520.0], &[660.0, 670.0, 680.0]), "12.6x slower");
+        assert_eq!(reads(&[500.0, 505.0, 495.0], &[1000.0, 990.0, 1010.0]), "2.0x faster");
+    }
+}

@@ -1,0 +1,92 @@
+//! A target's I/O runs in a process of its own: a thread stuck in state D would
+//! keep the whole program from exiting. The two exchange lines of JSON.
+
+mod client;
+mod server;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use client::{Patience, Worker, own_program};
+pub use server::serve;
+
+use super::catalog::Shape;
+use super::tally::Slice;
+use crate::durability::store;
+use crate::target::{Description, Intent};
+
+/// The argument that makes the program a worker.
+pub const ARGUMENT: &str = "--internal-worker";
+
+/// The bytes that each kind of file may take.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Allowance {
+    pub fixed: u64,
+    pub data: u64,
+    pub transient: u64,
+    pub write_once: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Pacing {
+    FlatOut,
+    Timetable(Duration),
+    Gentle(Duration),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub probe: String,
+    pub shape: Shape,
+    pub time: Duration,
+    pub min_ops: u64,
+    pub bytes: u64,
+    pub pacing: Pacing,
+    /// It continues the previous job, and another may follow at once.
+    pub unbroken: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Open {
+        path: OsString,
+        intent: Intent,
+    },
+    /// Every target has passed: writing may start.
+    Begin(Allowance),
+    Run(Job),
+    Discard,
+    /// Makes an empty directory in the scratch space, for this user.
+    Lend {
+        name: String,
+        owner: Option<(u32, u32)>,
+    },
+    /// Writes back what is in it, or with `remove` deletes it.
+    TakeBack {
+        name: String,
+        remove: bool,
+    },
+    Store(store::Request),
+    /// These two are acted on at once, and get no reply.
+    Cancel,
+    Resume,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    /// No call hangs.
+    Alive,
+    Opened(Box<Description>),
+    /// Names the scratch directory, or one lent in it.
+    Directory(OsString),
+    Measured(Box<Slice>),
+    Stored(store::Reply),
+    Done,
+    /// The target cannot do this, and is none the worse.
+    Refused(String),
+    Failed(String),
+    /// The scratch directory is gone, or there never was one.
+    Closed,
+}

@@ -1,0 +1,194 @@
+//! The worker's side.
+
+use std::io::{BufRead, Write};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use fsyncprobe_probes::{Control, Error, Limit, Pace, Room, Workspace};
+use nix::errno::Errno;
+
+use super::{Allowance, Job, Pacing, Reply, Request};
+use crate::durability::store::Store;
+use crate::host::Kernel;
+use crate::measure::tally::Slice;
+use crate::measure::{catalog, signals};
+use crate::report::{Bytes, Filesystem};
+use crate::target::{self, Description, Handle, Kind, Scratch};
+
+/// How long a worker that has lost its parent may try to clean up.
+const ORPHAN_GRACE: Duration = Duration::from_secs(10);
+
+/// Answers requests until the parent closes the pipe, or dies; then cleans up.
+pub fn serve() -> Result<()> {
+    // A service manager signals every process. The parent decides what follows.
+    signals::catch()?;
+    let control = Arc::new(Control::default());
+    let (requests, queue) = mpsc::channel();
+    let spawn = |task: Box<dyn FnOnce() + Send>| std::thread::Builder::new().spawn(task);
+    let (listening, beating) = (control.clone(), control.clone());
+    spawn(Box::new(move || listen(&listening, &requests)))?;
+    spawn(Box::new(move || heartbeat(&beating)))?;
+
+    let mut state = State::default();
+    for request in queue {
+        let reply = state.answer(request, &control);
+        send(&reply.unwrap_or_else(|error| Reply::Failed(format!("{error:#}"))));
+    }
+    state.workspace = None;
+    match state.scratch.as_mut().map_or(Ok(()), Scratch::remove) {
+        Ok(()) => send(&Reply::Closed),
+        Err(errno) => send(&Reply::Failed(errno.to_string())),
+    }
+    Ok(())
+}
+
+fn send(reply: &Reply) {
+    // If the parent is gone, the listener is about to notice.
+    if let Ok(line) = serde_json::to_string(reply) {
+        writeln!(std::io::stdout().lock(), "{line}").ok();
+    }
+}
+
+fn listen(control: &Control, requests: &mpsc::Sender<Request>) {
+    let lines = std::io::stdin().lock().lines().map_while(Result::ok);
+    for request in lines.map_while(|line| serde_json::from_str(&line).ok()) {
+        match request {
+            Request::Cancel => control.set_cancelled(true),
+            Request::Resume => control.set_cancelled(false),
+            request => drop(requests.send(request)),
+        }
+    }
+    control.set_cancelled(true);
+}
+
+fn heartbeat(control: &Control) {
+    let (parent, mut pulse) = (nix::unistd::getppid(), control.pulse());
+    while nix::unistd::getppid() == parent {
+        std::thread::sleep(Duration::from_millis(200));
+        if std::mem::replace(&mut pulse, control.pulse()) != pulse {
+            send(&Reply::Alive);
+        }
+    }
+    std::thread::sleep(ORPHAN_GRACE);
+    std::process::exit(1);
+}
+
+/// Dropped in this order, also by a panic: the files close before they go.
+#[derive(Default)]
+struct State {
+    workspace: Option<Workspace>,
+    scratch: Option<Scratch>,
+    store: Option<Store>,
+    handle: Option<Handle>,
+    description: Option<Description>,
+}
+
+impl State {
+    fn answer(&mut self, request: Request, control: &Control) -> Result<Reply> {
+        match request {
+            Request::Open { path, intent } => Ok(match target::open(Path::new(&path), &intent) {
+                Ok((handle, description)) => {
+                    (self.handle, self.description) = (Some(handle), Some(description.clone()));
+                    Reply::Opened(Box::new(description))
+                }
+                Err(error) => Reply::Refused(format!("{error:#}")),
+            }),
+            Request::Begin(allowance) => {
+                self.begin(allowance).or_else(|error| match error.downcast_ref() {
+                    Some(Errno::EIO) => Err(error),
+                    _ => Ok(Reply::Refused(format!("{error:#}"))),
+                })
+            }
+            Request::Run(job) => self.run(&job, control),
+            Request::Discard => {
+                self.workspace.as_mut().map(Workspace::discard_bulk).transpose()?;
+                Ok(Reply::Done)
+            }
+            Request::Lend { name, owner } => {
+                Ok(Reply::Directory(self.scratch()?.lend(&name, owner)?.into()))
+            }
+            Request::TakeBack { name, remove } => {
+                self.scratch()?.take_back(&name, remove, &|| control.beat())?;
+                Ok(Reply::Done)
+            }
+            Request::Store(request) => {
+                Store::answer(&mut self.store, &mut self.handle, request, control)
+            }
+            Request::Cancel | Request::Resume => bail!("the listener handles those"),
+        }
+    }
+
+    fn scratch(&self) -> Result<&Scratch> {
+        self.scratch.as_ref().context("there is no scratch directory")
+    }
+
+    fn begin(&mut self, allowance: Allowance) -> Result<Reply> {
+        let (handle, description) =
+            self.handle.take().zip(self.description.as_ref()).context("no target is open")?;
+        let size = match description.kind {
+            Kind::Device { size, .. } => size.0,
+            Kind::Directory { .. } => 0,
+        };
+        match handle {
+            Handle::Directory { directory, path } => {
+                let shared =
+                    description.stack.filesystem.as_ref().is_none_or(Filesystem::may_be_shared);
+                Scratch::reclaim(&directory, shared);
+                let scratch = self.scratch.insert(Scratch::create(&directory, &path)?);
+                let mut room = Room::default();
+                (room.fixed, room.data) = (allowance.fixed, allowance.data);
+                (room.transient, room.write_once) = (allowance.transient, allowance.write_once);
+                self.workspace = Some(Workspace::in_directory(scratch.descriptor()?, room));
+                return Ok(Reply::Directory(scratch.path().into()));
+            }
+            Handle::ReadOnlyDevice(file) => {
+                self.workspace = Some(Workspace::reading_device(file, size))
+            }
+            Handle::WritableDevice(device) => {
+                self.workspace = Some(Workspace::destroying_device(device.into_file(), size)?);
+            }
+            Handle::Unopened => {}
+        }
+        Ok(Reply::Done)
+    }
+
+    fn run(&mut self, job: &Job, control: &Control) -> Result<Reply> {
+        let description = self.description.as_ref().context("no target is open")?;
+        let Some(workspace) = &mut self.workspace else {
+            return Ok(Reply::Refused("no right to read the device; run as root".into()));
+        };
+        let workload = catalog::find(&job.probe, job.shape).context("unknown probe")?.workload;
+        // pg_test_fsync reports such figures, and so must its mirror.
+        if workload.is_uncached()
+            && !job.probe.starts_with("classic.")
+            && let Some(reason) = description.why_always_cached()
+        {
+            return Ok(Reply::Refused(reason));
+        }
+        let mut limit = Limit::new(job.time);
+        (limit.min_ops, limit.bytes, limit.resume) = (job.min_ops, job.bytes, job.unbroken);
+        limit.pace = match job.pacing {
+            Pacing::FlatOut => Pace::FlatOut,
+            Pacing::Timetable(interval) => Pace::Timetable(interval),
+            Pacing::Gentle(interval) => Pace::Gentle(interval),
+        };
+        let (kernel, stack) = (Kernel::live(), &description.stack);
+        let mut before = None;
+        let outcome = workspace
+            .run(workload, limit, control, &mut || before = Some(kernel.read_counters(stack)));
+        let sample = match outcome {
+            Ok(sample) => sample,
+            Err(Error::Unsupported(reason)) => return Ok(Reply::Refused(reason)),
+            Err(Error::Cancelled) => return Ok(Reply::Done),
+            Err(error) => return Err(error.into()),
+        };
+        let traffic = before.map(|before| kernel.read_counters(stack).since(&before, stack));
+        let slice = Slice::new(&sample, traffic.unwrap_or_default(), Bytes(workspace.footprint()));
+        if !job.unbroken && !control.is_cancelled() {
+            workspace.settle()?;
+        }
+        Ok(Reply::Measured(Box::new(slice)))
+    }
+}

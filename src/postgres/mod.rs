@@ -1,0 +1,222 @@
+//! `pgbench`: a throwaway cluster on each target, under the installed PostgreSQL.
+
+mod cluster;
+mod installation;
+pub mod launch;
+mod process;
+mod sizing;
+mod variants;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+pub use installation::{Installation, find_program};
+
+use crate::console;
+use crate::host::Kernel;
+use crate::host::counters::Traffic;
+use crate::measure::plan::{Plan, Selection};
+use crate::measure::{Session, signals, statistics};
+use crate::report::{
+    Depth, Latency, Micros, Parameters, ProbeResult, Round, Seconds, Stack, Status, tidy,
+};
+use cluster::Cluster;
+use variants::Variant;
+
+pub fn benchmark(
+    session: &mut Session,
+    installation: &Installation,
+    mut parameters: Parameters,
+    timeout: Duration,
+) -> Result<()> {
+    let size = sizing::choose(session, &parameters)?;
+    parameters.scale = Some(size.scale);
+    session.parameters = parameters.clone();
+    session.refuse_if_busy()?;
+
+    // The probes first, for the ceiling that they predict.
+    let clients = parameters.clients.unwrap_or(1);
+    let group = if matches!(clients, 4 | 64) { clients } else { 16 };
+    let only = vec!["commit.fdatasync".into(), format!("group.{group}")];
+    let brief = Parameters { depth: Depth::Quick, duration: None, ..parameters.clone() };
+    let plan = Plan::new(brief, Selection { only, ..Selection::default() })?;
+    session.begin(&plan)?;
+    session.measure(&plan, &mut |_| {});
+    session.parameters = parameters.clone();
+
+    let seconds = parameters.duration.map_or(1, |it| it.0.ceil() as u32);
+    let rounds = seconds.min(3);
+    let variants = variants::all(&session.snapshot(), parameters.depth == Depth::Thorough);
+    let mut bench =
+        Bench { session, clusters: Vec::new(), rounds, seconds: seconds.div_ceil(rounds), clients };
+    let each = Duration::from_secs(u64::from(seconds) + 2) * bench.session.columns.len() as u32;
+    console::expect(each * (variants.len() as u32 + 1));
+    for index in 0..bench.session.columns.len() {
+        let cluster = bench.attempt(index, "pgbench.tpcb", |session| {
+            Cluster::create(session, index, installation, size, timeout)
+        });
+        bench.clusters.push(cluster);
+    }
+    for (done, variant) in variants.iter().enumerate() {
+        console::expect(each * (variants.len() - done) as u32);
+        bench.run(variant);
+    }
+    Ok(())
+}
+
+struct Bench<'a> {
+    session: &'a mut Session,
+    clusters: Vec<Option<Cluster<'a>>>,
+    rounds: u32,
+    seconds: u32,
+    clients: u32,
+}
+
+/// What one variant has measured on one cluster.
+#[derive(Default)]
+struct Sums {
+    rounds: Vec<Round>,
+    data: Traffic,
+    wal: Traffic,
+}
+
+impl<'a> Bench<'a> {
+    /// A failure ends that target's part; the others go on.
+    fn attempt<T>(
+        &mut self,
+        index: usize,
+        probe: &str,
+        step: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Option<T> {
+        if signals::received().is_some() || self.session.columns[index].failure.is_some() {
+            return None;
+        }
+        console::doing(&format!("{}: {probe}", self.session.columns[index].target.label));
+        let outcome = step(self.session);
+        outcome
+            .inspect_err(|error| {
+                if signals::received().is_none() {
+                    self.session.columns[index].fail(probe, format!("{error:#}"));
+                }
+            })
+            .ok()
+    }
+
+    fn on_cluster<T>(
+        &mut self,
+        index: usize,
+        probe: &str,
+        step: impl FnOnce(&mut Cluster<'a>, &mut Session) -> Result<T>,
+    ) -> Option<T> {
+        let mut cluster = self.clusters[index].take()?;
+        let outcome = self.attempt(index, probe, |session| step(&mut cluster, session))?;
+        self.clusters[index] = Some(cluster);
+        Some(outcome)
+    }
+
+    fn run(&mut self, variant: &Variant) {
+        let is_fine = |index: usize| self.session.columns[index].failure.is_none();
+        let mut order: Vec<_> = (0..self.clusters.len())
+            .filter(|&it| variant.wal_on.is_none_or(|wal| wal != it && is_fine(wal)))
+            .collect();
+        let mut sums: Vec<_> = self.clusters.iter().map(|_| Sums::default()).collect();
+        let (probe, clients, seconds) = (variant.probe.as_str(), self.clients, self.seconds);
+        for &index in &order {
+            self.on_cluster(index, probe, |cluster, session| {
+                cluster.start(session, variant, clients)
+            });
+        }
+        for _ in 0..self.rounds {
+            for &index in &order {
+                let stacks = [index, variant.wal_on.unwrap_or(index)]
+                    .map(|it| self.session.columns[it].target.stack.clone().unwrap_or_default());
+                self.on_cluster(index, probe, |cluster, _| {
+                    sums[index].add(&stacks, || cluster.pgbench(variant.script, clients, seconds))
+                });
+            }
+            let turn = order.len().min(1);
+            order.rotate_left(turn);
+        }
+        for &index in &order {
+            self.on_cluster(index, probe, Cluster::stop);
+            let column = &mut self.session.columns[index];
+            if column.snapshot().attempt(probe).is_none() {
+                column.target.results.extend(sums[index].result(variant, clients));
+            }
+        }
+    }
+}
+
+impl Sums {
+    fn add(
+        &mut self,
+        stacks: &[Stack; 2],
+        pgbench: impl FnOnce() -> Result<(u64, f64)>,
+    ) -> Result<()> {
+        let kernel = Kernel::live();
+        let before = stacks.each_ref().map(|stack| kernel.read_counters(stack));
+        let (ops, tps) = pgbench()?;
+        for ((sum, stack), before) in
+            [&mut self.data, &mut self.wal].into_iter().zip(stacks).zip(&before)
+        {
+            sum.add(&kernel.read_counters(stack).since(before, stack));
+        }
+        ensure!(ops > 0 && tps > 0.0, "no transaction finished in time; give a longer --duration");
+        self.rounds.push(Round {
+            ops,
+            seconds: Seconds(tidy(ops as f64 / tps)),
+            ..Round::default()
+        });
+        Ok(())
+    }
+
+    fn result(&self, variant: &Variant, clients: u32) -> Option<ProbeResult> {
+        let ops: u64 = self.rounds.iter().map(|round| round.ops).sum();
+        let seconds: f64 = self.rounds.iter().map(|round| round.seconds.0).sum();
+        let latency =
+            |ops: u64, seconds: f64| Micros(tidy(1e6 * f64::from(clients) * seconds / ops as f64));
+        let mut device = self.data.per_op(ops);
+        if let Some(work) = device.as_mut().filter(|_| variant.wal_on.is_some()) {
+            work.wal_utilisation = self.wal.per_op(ops).and_then(|wal| wal.utilisation);
+        }
+        (ops > 0).then(|| ProbeResult {
+            status: Status::Ok,
+            ops: Some(ops),
+            seconds: Some(Seconds(tidy(seconds))),
+            ops_per_s: Some(tidy(ops as f64 / seconds)),
+            latency_us: Some(Latency { mean: Some(latency(ops, seconds)), ..Latency::default() }),
+            spread: statistics::spread(&self.rounds, crate::report::Metric::OpsPerS).map(tidy),
+            rounds: self
+                .rounds
+                .iter()
+                .map(|it| Round { mean_us: latency(it.ops, it.seconds.0), ..*it })
+                .collect(),
+            device,
+            ..ProbeResult::new(&variant.probe)
+        })
+    }
+}
+
+/// The number of transactions, and their rate, from pgbench's output.
+fn parse_pgbench(output: &str) -> Result<(u64, f64)> {
+    // Up to version 13 there are two rates, and the last leaves out connecting.
+    let after = |key| output.rsplit_once(key)?.1.split([' ', '/', '\n']).next();
+    match (
+        after("actually processed: ").and_then(|it| it.parse().ok()),
+        after("tps = ").and_then(|it| it.parse().ok()),
+    ) {
+        (Some(count), Some(tps)) => Ok((count, tps)),
+        _ => bail!("pgbench printed no result: {}", output.trim()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn both_forms_of_pgbench_output_are_read() {
+        let old = "number of transactions actually processed: 90\ntps = 44.5 (including connections establishing)\ntps = 45.0 (excluding connections establishing)\n";
+        let new = "number of transactions actually processed: 90\ntps = 45.0 (without initial connection time)\n";
+        assert_eq!([old, new].map(|it| super::parse_pgbench(it).unwrap()), [(90, 45.0); 2]);
+    }
+}

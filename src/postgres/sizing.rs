@@ -1,0 +1,61 @@
+//! Fits the cluster into the space that a run may take.
+
+use anyhow::{Result, bail, ensure};
+
+use crate::measure::Session;
+use crate::report::{Bytes, Depth, Parameters};
+use crate::target::Kind;
+
+/// All in MiB: an empty cluster with the probes' segment, and one unit of scale with its bloat.
+const BASE: u64 = 48;
+const PER_SCALE: u64 = 20;
+/// `max_wal_size` is a soft limit, which a busy server overshoots.
+const WAL_MARGIN: u64 = 2;
+const WAL: std::ops::RangeInclusive<u64> = 32..=384;
+
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub scale: u32,
+    pub max_wal_mib: u64,
+}
+
+pub fn choose(session: &Session, parameters: &Parameters) -> Result<Size> {
+    let count = session.columns.len() as u64;
+    // When WAL is moved about, one target may hold everyone's.
+    let wals = WAL_MARGIN * if parameters.depth == Depth::Thorough { count } else { 1 };
+    let needs = |scale: u32| BASE + PER_SCALE * u64::from(scale) + wals * WAL.start();
+    let least = needs(parameters.scale.unwrap_or(1));
+    let mut room = u64::MAX;
+    for column in &session.columns {
+        let label = &column.target.label;
+        let (Some(side), None) = (&column.directory, &column.device) else {
+            bail!(
+                "{label}: PostgreSQL needs a directory that answers; name one on a mounted filesystem"
+            )
+        };
+        let Kind::Directory { free } = side.description.kind else { continue };
+        let share = (free.0 / session.sharing_filesystem(column)) >> 20;
+        // A scale that was asked for lifts the default limit, as --size does.
+        let default = (share / 10)
+            .min(1024)
+            .max(parameters.scale.filter(|_| least > 1024).map_or(0, |_| least + wals * WAL.end()));
+        let limit = parameters.space.map_or(default, |space| space.0 >> 20).min(share / 20 * 19);
+        let way_out = if least > share / 20 * 19 {
+            "free some space, or lower --scale".into()
+        } else {
+            format!("a run may take {}, so allow more with --space {least}M", Bytes::mib(limit))
+        };
+        ensure!(
+            least <= limit,
+            "the cluster needs {} on {label}, which has {free} free; {way_out}",
+            Bytes::mib(least)
+        );
+        room = room.min(limit);
+    }
+    let scale = parameters
+        .scale
+        .or_else(|| (1..=10).rev().find(|&scale| needs(scale) + wals * 32 <= room))
+        .unwrap_or(1);
+    let max_wal_mib = (WAL.start() + (room - needs(scale)) / wals).min(*WAL.end());
+    Ok(Size { scale, max_wal_mib })
+}

@@ -1,0 +1,54 @@
+//! Rates as bars from zero. Bulk and commit stand side by side, and a longer
+//! bar is better in both, so that a gap in one and not the other leaps out.
+
+use super::{Chart, WIDTH, clipped, colour};
+use crate::report::{Count, Report, Target};
+
+const ROW: f64 = 26.0;
+const MOST_ROWS: usize = 24;
+
+pub fn bulk(report: &Report) -> Option<Chart> {
+    bars(report, "Bulk writes", "with the sync; longer is better", |target| {
+        target.bulk()?.bytes_per_s.map(|rate| (rate.0, rate.to_string()))
+    })
+}
+
+pub fn commits(report: &Report) -> Option<Chart> {
+    bars(report, "Commits a second", "one client; longer is better", |target| {
+        let mean = target.commit()?.mean()?;
+        Some((1e6 / mean.0, format!("{} ({mean})", Count(1e6 / mean.0))))
+    })
+}
+
+pub fn tps(report: &Report) -> Option<Chart> {
+    bars(report, "TPC-B transactions a second", "longer is better", |target| {
+        target.result("pgbench.tpcb")?.ops_per_s.map(|tps| (tps, Count(tps).to_string()))
+    })
+}
+
+fn bars(
+    report: &Report,
+    title: &'static str,
+    remark: &'static str,
+    figure: fn(&Target) -> Option<(f64, String)>,
+) -> Option<Chart> {
+    let targets = report.targets.iter().enumerate().take(MOST_ROWS);
+    let rows: Vec<_> =
+        targets.filter_map(|(series, target)| Some((series, target, figure(target)?))).collect();
+    let most =
+        rows.iter().map(|row| row.2.0).max_by(f64::total_cmp).filter(|most| most.is_normal())?;
+    let mut chart = Chart::new(title, remark, ROW * rows.len() as f64);
+    for (row, (series, target, (value, text))) in rows.into_iter().enumerate() {
+        let (y, length) = (ROW * row as f64, ((WIDTH - 200.0) * value / most).max(1.0));
+        let is_unsafe = report.diagnosis.finding("not-durable", &target.label).is_some();
+        chart.text(80.0, y + 16.0, clipped(&target.label, 13), "end");
+        chart.fill((86.0, y + 3.0), (length, ROW - 8.0), colour(series));
+        if is_unsafe {
+            chart.text(91.0 + length, y + 11.0, text, "");
+            chart.text(91.0 + length, y + 22.0, "not durable".into(), "stall");
+        } else {
+            chart.text(91.0 + length, y + 16.0, text, "");
+        }
+    }
+    Some(chart)
+}

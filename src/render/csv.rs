@@ -1,0 +1,101 @@
+//! One row a target and probe; for commands without probes, their own rows.
+
+use anyhow::Result;
+
+use super::printable;
+use crate::report::{Body, ProbeResult, Report, Statistic, Target};
+
+/// A spreadsheet would run a cell that begins like a formula.
+fn text(value: &str) -> String {
+    let value = printable(value);
+    if value.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{value}") } else { value }
+}
+
+fn some_text(value: Option<&String>) -> String {
+    value.map(|it| text(it)).unwrap_or_default()
+}
+
+fn number(value: Option<impl ToString>) -> String {
+    value.map(|it| it.to_string()).unwrap_or_default()
+}
+
+pub fn render(report: &Report) -> Result<String> {
+    let (header, rows): (&str, Vec<Vec<String>>) = match &report.body {
+        Body::Watch { activity } => {
+            let rows = activity.waits.iter().map(|it| {
+                let texts = [&it.state, &it.syscall, &it.wchan, &it.file, &it.device, &it.pg_event];
+                let ends = [number(it.cause.map(|cause| cause.name())), it.share.0.to_string()];
+                [text(&it.process)]
+                    .into_iter()
+                    .chain(texts.map(|it| some_text(it.as_ref())))
+                    .chain(ends)
+                    .collect()
+            });
+            ("process,state,syscall,wchan,file,device,pg_event,cause,share", rows.collect())
+        }
+        Body::Durability { durability: it } => {
+            let counts =
+                [Some(it.acknowledged), it.checked, it.lost, it.torn, it.out_of_order].map(number);
+            let row = report.targets.iter().map(|it| text(&it.label)).take(1).chain(counts);
+            let row = row.chain([number(it.outcome.map(|it| it.name()))]).collect();
+            ("target,acknowledged,checked,lost,torn,out_of_order,outcome", vec![row])
+        }
+        Body::Inspect => (
+            "target,filesystem,device,model,firmware,write_cache",
+            report.targets.iter().flat_map(devices).collect(),
+        ),
+        _ => {
+            let rows = report
+                .targets
+                .iter()
+                .flat_map(|target| target.results.iter().map(move |it| result(report, target, it)));
+            (
+                "target,probe,status,reason,ops,ops_per_s,bytes_per_s,cached_bytes_per_s,mean_us,p50_us,\
+                 p99_us,p999_us,max_us,spread,flushes_per_op,bytes_per_op,ratio,reads",
+                rows.collect(),
+            )
+        }
+    };
+    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+    writer.write_record(header.split(','))?;
+    rows.iter().try_for_each(|row| writer.write_record(row))?;
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+fn devices(target: &Target) -> Vec<Vec<String>> {
+    let kind = target.stack.as_ref().and_then(|stack| Some(&stack.filesystem.as_ref()?.kind));
+    let row = |fields: [Option<&String>; 4]| {
+        [Some(&target.label), kind].into_iter().chain(fields).map(some_text).collect()
+    };
+    let devices = target.stacks().flat_map(|stack| &stack.devices);
+    let rows: Vec<_> = devices
+        .map(|it| {
+            row([Some(&it.name), it.model.as_ref(), it.firmware.as_ref(), it.write_cache.as_ref()])
+        })
+        .collect();
+    if rows.is_empty() { vec![row([None; 4])] } else { rows }
+}
+
+fn result(report: &Report, target: &Target, result: &ProbeResult) -> Vec<String> {
+    let status = format!("{:?}", result.status).to_lowercase();
+    let work = result.device.clone().unwrap_or_default();
+    let ratio = report.diagnosis.ratio(&target.label, &result.probe);
+    let mut row =
+        vec![text(&target.label), text(&result.probe), status, some_text(result.reason.as_ref())];
+    row.push(number(result.ops));
+    row.extend(
+        [
+            result.ops_per_s,
+            result.bytes_per_s.map(|it| it.0),
+            result.cached_bytes_per_s.map(|it| it.0),
+        ]
+        .map(number),
+    );
+    row.extend(Statistic::ALL.map(|statistic| number(result.latency(statistic).map(|it| it.0))));
+    row.extend(
+        [result.spread, work.flushes_per_op, work.bytes_per_op, ratio.map(|it| it.ratio)]
+            .map(number),
+    );
+    row.push(number(ratio));
+    row
+}

@@ -1,0 +1,65 @@
+//! The sections of `check` and `durability`.
+
+use super::{Block, Cell, Section, Table};
+use crate::report::{Check, Count, Durability, Outcome};
+
+pub fn checks(checks: &[Check]) -> Vec<Section> {
+    let mut blocks = Vec::new();
+    for checks in checks.chunk_by(|a, b| a.target == b.target) {
+        let mut table = Table::with_heading([&checks[0].target, "outcome", "measured", "margin"]);
+        for check in checks {
+            let margin =
+                check.margin.map(|margin| format!("{:+.0}%", margin * 100.0)).unwrap_or_default();
+            let outcome = Cell::toned(check.outcome.name(), check.outcome.into());
+            table.row([
+                Cell::new(&check.rule),
+                outcome,
+                Cell::new(check.measured.as_deref().unwrap_or_default()),
+                Cell::new(margin),
+            ]);
+        }
+        blocks.push(Block::Table(table));
+        // The findings below say why a forbidden one was found.
+        let reasons = checks
+            .iter()
+            .filter(|it| it.outcome != Outcome::Fail || !it.rule.starts_with("forbid"));
+        blocks.push(Block::list(
+            reasons.filter_map(|it| Some(format!("{}: {}", it.rule, it.reason.as_ref()?))),
+        ));
+    }
+    let mut commands: Vec<_> =
+        checks.iter().filter_map(|check| shlex::split(check.reproduce.as_ref()?)).collect();
+    commands.dedup();
+    vec![
+        Section { is_titled_in_text: false, ..Section::new("Checks", blocks) },
+        Section::new(
+            "To reproduce a failure with fio",
+            commands.iter().map(|words| Block::command(words)),
+        ),
+    ]
+}
+
+pub fn durability(it: &Durability) -> Vec<Section> {
+    let mut table = Table::with_heading([&format!("Records, under {}", it.method), ""]);
+    let counts = [
+        ("acknowledged", Some(it.acknowledged)),
+        ("checked", it.checked),
+        ("lost", it.lost),
+        ("torn", it.torn),
+        ("out of order", it.out_of_order),
+    ];
+    for (name, count) in counts.into_iter().filter_map(|(name, count)| Some((name, count?))) {
+        table.row([Cell::new(name), Cell::new(Count(count as f64).to_string())]);
+    }
+    table.row([Cell::new("longest pause"), Cell::of(it.longest_pause_s)]);
+    let limits = (it.outcome == Some(Outcome::Pass)).then(|| {
+        Block::list([
+            "That the power really went: a killed writer, or a reset that left the array on, passes too.",
+            "That the next cut will go as well: repeat it, under load and for each controller.",
+            "That a battery outlasts a long outage, or still works next year.",
+        ])
+    });
+    let records =
+        Section { is_titled_in_text: false, ..Section::new("Records", [Block::Table(table)]) };
+    vec![records, Section::new("What a pass does not prove", limits)]
+}

@@ -1,0 +1,258 @@
+//! What a report says to a reader, whatever the format. Text, Markdown and HTML
+//! only lay this out. Every string in it has been through [`printable`].
+
+mod acceptance;
+mod activity;
+mod context;
+mod details;
+mod findings;
+mod results;
+mod rows;
+mod stack;
+
+pub use stack::layer_name;
+
+use super::printable;
+use crate::diagnose::listed;
+use crate::report::{Body, Outcome, Report, Severity};
+
+/// With more targets than this, sections summarise.
+const MANY: usize = 6;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Heading,
+    Quiet,
+    Good,
+    Warning,
+    Bad,
+}
+
+pub struct Document {
+    pub title: String,
+    pub verdict: String,
+    pub tone: Tone,
+    pub sections: Vec<Section>,
+}
+
+pub struct Section {
+    pub title: String,
+    pub blocks: Vec<Block>,
+    /// Folded, and in text shown only with `--verbose`.
+    pub is_detail: bool,
+    /// Folded in Markdown.
+    pub is_long: bool,
+    pub is_titled_in_text: bool,
+}
+
+pub enum Block {
+    Paragraph(String),
+    List(Vec<String>),
+    /// In fixed width, and short enough to need no wrapping.
+    Lines(Vec<String>),
+    Command(Vec<String>),
+    Table(Table),
+    Entries(Vec<Entry>),
+    Tree(Vec<Branch>),
+}
+
+#[derive(Default)]
+pub struct Table {
+    /// The top row: names, and the columns that each spans.
+    pub groups: Vec<(String, usize)>,
+    pub rows: Vec<Row>,
+    pub left_aligned: Vec<usize>,
+}
+
+pub struct Row {
+    pub cells: Vec<Cell>,
+    pub is_heading: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    pub text: String,
+    pub tone: Tone,
+}
+
+pub struct Entry {
+    pub name: String,
+    pub remark: String,
+    pub tone: Tone,
+    pub text: String,
+    pub next: Option<String>,
+}
+
+pub struct Branch {
+    pub depth: usize,
+    pub name: String,
+    pub facts: String,
+}
+
+impl Document {
+    pub fn of(report: &Report) -> Self {
+        let own = match &report.body {
+            Body::Check { checks } => acceptance::checks(checks),
+            Body::Durability { durability } => acceptance::durability(durability),
+            _ => Vec::new(),
+        };
+        let sections = [
+            own,
+            results::sections(report),
+            report.activity().map(|it| activity::sections(report, it)).unwrap_or_default(),
+            findings::sections(report),
+            stack::sections(report),
+            context::sections(report),
+            details::sections(report),
+        ];
+        let labels = listed(report.targets.iter().map(|target| &target.label));
+        Self {
+            title: printable(if labels.is_empty() { "watch" } else { &labels }),
+            verdict: printable(&report.diagnosis.verdict),
+            tone: tone(report),
+            sections: sections
+                .into_iter()
+                .flatten()
+                .filter(|section| !section.blocks.is_empty())
+                .collect(),
+        }
+    }
+}
+
+fn tone(report: &Report) -> Tone {
+    let outcomes = match &report.body {
+        Body::Check { checks } => checks.iter().map(|check| check.outcome).collect(),
+        Body::Durability { durability } => Vec::from_iter(durability.outcome),
+        _ => Vec::new(),
+    };
+    let worst = [Outcome::Fail, Outcome::Inconclusive, Outcome::Pass]
+        .into_iter()
+        .find(|it| outcomes.contains(it));
+    let severity = report.diagnosis.findings.iter().map(|finding| finding.severity).min();
+    worst.map(Tone::from).or(severity.map(Tone::from)).unwrap_or_default()
+}
+
+impl From<Outcome> for Tone {
+    fn from(outcome: Outcome) -> Self {
+        [Self::Good, Self::Bad, Self::Warning][outcome as usize]
+    }
+}
+
+impl From<Severity> for Tone {
+    fn from(severity: Severity) -> Self {
+        [Self::Bad, Self::Warning, Self::Plain][severity as usize]
+    }
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        ["", "heading", "quiet", "good", "warning", "bad"][self as usize]
+    }
+}
+
+impl Section {
+    fn new(title: &str, blocks: impl IntoIterator<Item = Block>) -> Self {
+        let blocks = blocks.into_iter().filter(|block| !block.is_empty()).collect();
+        Self {
+            title: title.into(),
+            blocks,
+            is_detail: false,
+            is_long: false,
+            is_titled_in_text: true,
+        }
+    }
+
+    fn detail(title: &str, blocks: impl IntoIterator<Item = Block>) -> Self {
+        Self { is_detail: true, ..Self::new(title, blocks) }
+    }
+}
+
+impl Block {
+    fn paragraph(text: impl AsRef<str>) -> Self {
+        Self::Paragraph(printable(text.as_ref()))
+    }
+
+    fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> Self {
+        Self::List(items.into_iter().map(|item| printable(item.as_ref())).collect())
+    }
+
+    fn command(words: &[String]) -> Self {
+        Self::Command(words.iter().map(|word| printable(word)).collect())
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Paragraph(text) => text.is_empty(),
+            Self::List(items) | Self::Lines(items) | Self::Command(items) => items.is_empty(),
+            Self::Table(table) => table.rows.iter().all(|row| row.is_heading),
+            Self::Entries(entries) => entries.is_empty(),
+            Self::Tree(branches) => branches.is_empty(),
+        }
+    }
+}
+
+impl Table {
+    /// A table whose first column, alone, is text.
+    fn with_heading<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> Self {
+        let mut table = Self { left_aligned: vec![0], ..Self::default() };
+        table.heading(names);
+        table
+    }
+
+    fn heading<T: AsRef<str>>(&mut self, names: impl IntoIterator<Item = T>) {
+        let tones = std::iter::once(Tone::Heading).chain(std::iter::repeat(Tone::Quiet));
+        let cells = names.into_iter().zip(tones).map(|(name, tone)| Cell::toned(name, tone));
+        self.rows.push(Row { cells: cells.collect(), is_heading: true });
+    }
+
+    fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {
+        self.rows.push(Row { cells: cells.into_iter().collect(), is_heading: false });
+    }
+
+    pub fn class(&self, column: impl std::borrow::Borrow<usize>, cell: &Cell) -> String {
+        let side = if self.left_aligned.contains(column.borrow()) { "left " } else { "" };
+        format!("{side}{}", cell.tone.class()).trim_end().into()
+    }
+}
+
+impl Cell {
+    fn toned(text: impl AsRef<str>, tone: Tone) -> Self {
+        Self { text: printable(text.as_ref()), tone }
+    }
+
+    fn new(text: impl AsRef<str>) -> Self {
+        Self::toned(text, Tone::Plain)
+    }
+
+    /// A figure, or a dash for one that was not measured.
+    fn of(value: Option<impl ToString>) -> Self {
+        value.map_or_else(|| Self::toned("-", Tone::Quiet), |value| Self::new(value.to_string()))
+    }
+}
+
+impl Branch {
+    pub fn line(&self) -> String {
+        if self.facts.is_empty() {
+            self.name.clone()
+        } else {
+            format!("{}: {}", self.name, self.facts)
+        }
+    }
+}
+
+/// One word, as a shell would need it. `label=/path` needs no quotes.
+pub fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty()
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "=/.,:_-+%@".contains(c));
+    if is_plain {
+        word.into()
+    } else {
+        shlex::try_quote(word).map_or_else(|_| word.into(), Into::into)
+    }
+}
+
+pub fn command_line(words: &[String]) -> String {
+    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+}

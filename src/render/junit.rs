@@ -1,0 +1,33 @@
+//! The checks as JUnit XML: a suite for each target, a case for each rule.
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::printable;
+use crate::report::{Body, Outcome, Report};
+
+pub fn render(report: &Report) -> Result<String> {
+    let mut junit = quick_junit::Report::new("fsyncprobe");
+    let checks = if let Body::Check { checks } = &report.body { &checks[..] } else { &[] };
+    for checks in checks.chunk_by(|a, b| a.target == b.target) {
+        let mut suite = TestSuite::new(printable(&checks[0].target));
+        for check in checks {
+            // Not "skipped", which a pipeline would let through.
+            let mut status = match check.outcome {
+                Outcome::Pass => TestCaseStatus::success(),
+                Outcome::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
+                Outcome::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+            };
+            let details =
+                [&check.measured, &check.reason].into_iter().flatten().map(|it| printable(it));
+            let details = details.collect::<Vec<_>>().join("; ");
+            status.set_message(format!("{}: {details}", check.outcome.name()));
+            status.set_description(printable(check.reproduce.as_deref().unwrap_or_default()));
+            let mut case = TestCase::new(printable(&check.rule), status);
+            case.set_classname(printable(&check.target)).set_system_out(details);
+            suite.add_test_case(case);
+        }
+        junit.add_test_suite(suite);
+    }
+    Ok(junit.to_string()?)
+}

@@ -1,0 +1,139 @@
+//! Where running processes waited.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{ByteRate, Micros, Seconds, Share};
+
+/// What active time is spent on, in a DBA's terms.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    WalSync,
+    WalWrite,
+    DataRead,
+    DataWrite,
+    DataSync,
+    Journal,
+    DirtyThrottle,
+    /// In the kernel and uninterruptible, with no more to tell.
+    OtherIo,
+    OtherProcess,
+    Cpu,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Activity {
+    /// Largest share first.
+    pub waits: Vec<Wait>,
+    #[serde(default)]
+    pub watched_s: Seconds,
+    #[serde(default)]
+    pub samples: u64,
+    /// The most threads watched at once.
+    #[serde(default)]
+    pub threads: u32,
+    /// The mean number of threads that were not idle.
+    #[serde(default)]
+    pub active_threads: f64,
+    #[serde(default)]
+    pub over_time: Vec<Period>,
+    #[serde(default)]
+    pub devices: Vec<DeviceRates>,
+    pub iowait: Option<Share>,
+    /// The share of time in which some task waited for I/O.
+    pub io_pressure: Option<Share>,
+    pub wal: Option<WalStats>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    pub process: String,
+    pub state: Option<String>,
+    pub syscall: Option<String>,
+    pub wchan: Option<String>,
+    pub file: Option<String>,
+    pub device: Option<String>,
+    pub pg_event: Option<String>,
+    pub cause: Option<Cause>,
+    /// It waits in line behind another process that has this cause.
+    #[serde(default)]
+    pub queued: bool,
+    /// Of active time.
+    pub share: Share,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Period {
+    pub start: Timestamp,
+    /// The mean number of threads for each cause.
+    pub threads: BTreeMap<Cause, f64>,
+}
+
+/// iostat's figures.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DeviceRates {
+    pub name: String,
+    pub reads_per_s: f64,
+    pub writes_per_s: f64,
+    pub flushes_per_s: Option<f64>,
+    pub read_bytes_per_s: ByteRate,
+    pub write_bytes_per_s: ByteRate,
+    pub read_us: Option<Micros>,
+    pub write_us: Option<Micros>,
+    pub flush_us: Option<Micros>,
+    pub utilisation: Share,
+}
+
+/// PostgreSQL's own figures. Times need `track_wal_io_timing`.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WalStats {
+    pub writes_per_s: f64,
+    pub syncs_per_s: f64,
+    pub write_us: Option<Micros>,
+    pub sync_us: Option<Micros>,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::WalSync => "WAL flush",
+            Self::WalWrite => "WAL writes",
+            Self::DataRead => "data reads",
+            Self::DataWrite => "data writes",
+            Self::DataSync => "data syncs",
+            Self::Journal => "filesystem journal",
+            Self::DirtyThrottle => "dirty-page throttling",
+            Self::OtherIo => "other I/O",
+            Self::OtherProcess => "another process",
+            Self::Cpu => "on CPU",
+        }
+    }
+
+    pub fn is_storage(self) -> bool {
+        !matches!(self, Self::OtherProcess | Self::Cpu)
+    }
+}
+
+impl Activity {
+    /// Each cause's share of active time, largest first.
+    pub fn causes(&self) -> Vec<(Cause, Share)> {
+        let mut sums = BTreeMap::new();
+        for wait in &self.waits {
+            *sums.entry(wait.cause.unwrap_or(Cause::OtherIo)).or_insert(0.0) += wait.share.0;
+        }
+        let mut causes: Vec<_> = sums.into_iter().map(|(cause, sum)| (cause, Share(sum))).collect();
+        causes.sort_by(|a, b| b.1.0.total_cmp(&a.1.0));
+        causes
+    }
+}

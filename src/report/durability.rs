@@ -1,0 +1,30 @@
+//! The outcome of a power-cut test.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{Outcome, Seconds};
+
+/// `write` fills in what was acknowledged; `verify` adds what became of it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Durability {
+    pub method: String,
+    pub acknowledged: u64,
+    /// Acknowledged records that no newer one has replaced.
+    pub checked: Option<u64>,
+    /// Records of which nothing is there.
+    pub lost: Option<u64>,
+    /// Records of which only a part is there.
+    pub torn: Option<u64>,
+    /// Records that survived although an earlier one did not.
+    pub out_of_order: Option<u64>,
+    pub longest_pause_s: Option<Seconds>,
+    /// The writer stopped by itself, so it met no power cut.
+    pub ended_normally: bool,
+    /// The host was meant to stay up.
+    pub failover: bool,
+    pub outcome: Option<Outcome>,
+}

@@ -1,0 +1,179 @@
+//! Latency distributions, kept encoded because that is a hundredth of the size.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::Micros;
+
+/// Ours take a few kilobytes at most.
+const MOST_BYTES: usize = 64 * 1024;
+
+/// An HdrHistogram of nanoseconds, in its compressed V2 encoding and Base64.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Histogram(String);
+
+impl Histogram {
+    pub fn encode(histogram: &hdrhistogram::Histogram<u64>) -> Self {
+        let mut bytes = Vec::new();
+        let written = V2DeflateSerializer::new().serialize(histogram, &mut bytes);
+        written.expect("memory takes any write");
+        Self(BASE64_STANDARD.encode(bytes))
+    }
+
+    /// The decoder allocates whatever a header asks for, so that is checked first.
+    pub fn decode(&self) -> Result<hdrhistogram::Histogram<u64>> {
+        ensure!(self.0.len() <= MOST_BYTES, "a histogram is larger than the limit of 64 KiB");
+        let packed = BASE64_STANDARD.decode(&self.0).context("a histogram is not Base64")?;
+        let mut plain = Vec::new();
+        flate2::read::ZlibDecoder::new(packed.get(8..).unwrap_or_default())
+            .take(MOST_BYTES as u64)
+            .read_to_end(&mut plain)
+            .context("a histogram is damaged")?;
+        let word = |at: usize| Some(u32::from_be_bytes(*plain.get(at..)?.first_chunk()?));
+        let (cookie, payload, digits) = (word(0), word(4), word(12));
+        ensure!(
+            cookie == Some(0x1c84_9313)
+                && payload.is_some_and(|bytes| bytes as usize <= plain.len())
+                && digits.is_some_and(|digits| digits <= 3)
+                && (word(16), word(20)) == (Some(0), Some(1)),
+            "a histogram is damaged, or unpacks to more than the limit of 64 KiB"
+        );
+        Deserializer::new().deserialize(&mut &plain[..]).context("a histogram is damaged")
+    }
+}
+
+/// A distribution of latencies. p99 needs 100 operations, and p999 needs 1,000.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Latency {
+    pub mean: Option<Micros>,
+    pub p50: Option<Micros>,
+    pub p99: Option<Micros>,
+    pub p999: Option<Micros>,
+    pub max: Option<Micros>,
+}
+
+/// A statistic of a [`Latency`].
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Statistic {
+    Mean,
+    P50,
+    P99,
+    P999,
+    Max,
+}
+
+impl Statistic {
+    pub const ALL: [Self; 5] = [Self::Mean, Self::P50, Self::P99, Self::P999, Self::Max];
+
+    pub fn name(self) -> &'static str {
+        ["mean", "p50", "p99", "p999", "max"][self as usize]
+    }
+
+    /// The fewest operations that support it.
+    pub fn needs_ops(self) -> u64 {
+        match self {
+            Self::P99 => 100,
+            Self::P999 => 1000,
+            _ => 1,
+        }
+    }
+}
+
+impl Latency {
+    pub fn get(&self, statistic: Statistic) -> Option<Micros> {
+        [self.mean, self.p50, self.p99, self.p999, self.max][statistic as usize]
+    }
+}
+
+/// A histogram, with the exact figures that it would round.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Distribution {
+    pub histogram: Option<Histogram>,
+    pub count: u64,
+    pub sum_ns: f64,
+    pub max_ns: f64,
+}
+
+impl Distribution {
+    pub fn add(&mut self, other: &Self) {
+        let decode = |it: &Self| it.histogram.as_ref().and_then(|it| it.decode().ok());
+        self.histogram = match (decode(self), decode(other)) {
+            (Some(mut sum), Some(more)) => {
+                sum.auto(true);
+                sum.add(more).ok().map(|()| Histogram::encode(&sum))
+            }
+            _ => self.histogram.take().or_else(|| other.histogram.clone()),
+        };
+        self.count = self.count.saturating_add(other.count);
+        self.sum_ns += other.sum_ns;
+        self.max_ns = self.max_ns.max(other.max_ns);
+    }
+
+    pub fn latency(&self) -> Option<Latency> {
+        let histogram = self.histogram.as_ref()?.decode().ok()?;
+        let at = |statistic: Statistic, quantile| {
+            let nanos = (histogram.value_at_quantile(quantile) as f64).min(self.max_ns);
+            (self.count >= statistic.needs_ops()).then(|| Micros::from_nanos(nanos))
+        };
+        (self.count > 0).then(|| Latency {
+            mean: Some(Micros::from_nanos(self.sum_ns / self.count as f64)),
+            p50: at(Statistic::P50, 0.5),
+            p99: at(Statistic::P99, 0.99),
+            p999: at(Statistic::P999, 0.999),
+            max: Some(Micros::from_nanos(self.max_ns)),
+        })
+    }
+
+    #[cfg(test)]
+    pub fn of(nanos: impl IntoIterator<Item = u64>) -> Self {
+        let nanos: Vec<u64> = nanos.into_iter().collect();
+        let mut histogram = hdrhistogram::Histogram::new(2).unwrap();
+        nanos.iter().for_each(|&value| histogram.record(value).unwrap());
+        Self {
+            histogram: Some(Histogram::encode(&histogram)),
+            count: histogram.len(),
+            sum_ns: nanos.iter().sum::<u64>() as f64,
+            max_ns: nanos.iter().copied().max().unwrap_or(0) as f64,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_percentile_appears_only_with_enough_operations() {
+        let mut distribution = Distribution::of([1_000_000; 99]);
+        assert_eq!(distribution.latency().unwrap().p99, None);
+        distribution.add(&Distribution::of([9_000_123]));
+        let latency = distribution.latency().unwrap();
+        assert!((latency.p99.unwrap().0 / 1000.0 - 1.0).abs() < 0.01);
+        assert_eq!(latency.p999, None);
+        assert_eq!(latency.max, Some(Micros(9000.12)));
+    }
+
+    #[test]
+    fn a_header_that_asks_for_gigabytes_is_refused() {
+        let mut packed = flate2::write::ZlibEncoder::new(vec![0; 8], flate2::Compression::fast());
+        for word in [0x1c84_9313, u32::MAX, 0, 2, 0, 1, 0, 1000, 0, 0] {
+            packed.write_all(&word.to_be_bytes()).unwrap();
+        }
+        let histogram = Histogram(BASE64_STANDARD.encode(packed.finish().unwrap()));
+        assert!(histogram.decode().unwrap_err().to_string().contains("limit"));
+    }
+}

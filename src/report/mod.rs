@@ -1,0 +1,196 @@
+//! The report: plain data that depends on nothing else in the program.
+//!
+//! It is measurements, plus a [`Diagnosis`] that is derived from them and never
+//! read back. The doc comments here become the JSON Schema's descriptions.
+
+mod activity;
+mod check;
+mod diagnosis;
+mod durability;
+mod histogram;
+mod result;
+#[cfg(test)]
+pub mod samples;
+mod stack;
+mod target;
+mod units;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+pub use activity::*;
+pub use check::*;
+pub use diagnosis::*;
+pub use durability::*;
+pub use histogram::*;
+pub use result::*;
+pub use stack::*;
+pub use target::*;
+pub use units::*;
+
+pub const FORMAT: u32 = 1;
+
+/// An fsyncprobe report. Units are bytes, seconds and, where a name ends in
+/// `_us`, microseconds. What was not measured is absent or null.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    pub format: u32,
+    #[serde(flatten)]
+    pub body: Body,
+    /// False after an error, a timeout or a signal.
+    pub complete: bool,
+    #[serde(flatten)]
+    pub origin: Origin,
+    #[serde(default)]
+    pub targets: Vec<Target>,
+    /// What happened along the way.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// For `show`: the names of the files that were combined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+    #[serde(default)]
+    pub redacted: bool,
+    #[serde(flatten, skip_deserializing)]
+    pub diagnosis: Diagnosis,
+}
+
+/// The sections that belong to one command.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "command", rename_all = "lowercase")]
+pub enum Body {
+    Run {
+        /// What the server was doing, where a target is a running cluster.
+        #[serde(flatten)]
+        activity: Option<Activity>,
+    },
+    Inspect,
+    Show,
+    Check {
+        checks: Vec<Check>,
+    },
+    Durability {
+        durability: Durability,
+    },
+    Pgbench,
+    Watch {
+        #[serde(flatten)]
+        activity: Activity,
+    },
+}
+
+/// Where, when and how measurements were made.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Origin {
+    /// Of fsyncprobe.
+    pub version: Option<String>,
+    pub started: Option<Timestamp>,
+    pub seconds: Option<Seconds>,
+    pub command_line: Vec<String>,
+    pub host: Option<Host>,
+    pub parameters: Option<Parameters>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Host {
+    pub name: Option<String>,
+    pub user: Option<String>,
+    pub os: Option<String>,
+    pub kernel: Option<String>,
+    pub cpus: Option<u32>,
+    pub memory_bytes: Option<Bytes>,
+    /// The machine's maker and model, which in a guest names the hypervisor.
+    pub machine: Option<String>,
+    /// The `vm.dirty_*` settings that are in force.
+    pub dirty_pages: std::collections::BTreeMap<String, u64>,
+    /// Clock times are shown as they were on this host.
+    pub utc_offset_s: i32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Depth {
+    Quick,
+    #[default]
+    Default,
+    Thorough,
+}
+
+/// The options that bear on the figures.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Parameters {
+    pub depth: Depth,
+    pub duration: Option<Seconds>,
+    pub soak: Option<Seconds>,
+    pub block_size: Option<Bytes>,
+    /// Of `engine.etcd`, where it is not 2,300 bytes.
+    pub entry_size: Option<Bytes>,
+    pub size: Option<Bytes>,
+    pub cache_size: Option<Bytes>,
+    pub space: Option<Bytes>,
+    pub jobs: Option<u32>,
+    pub rate: Option<f64>,
+    /// Asked for, or turned on during the run.
+    pub gentle: bool,
+    pub start_at: Option<Timestamp>,
+    pub clients: Option<u32>,
+    pub scale: Option<u32>,
+    pub postgres_version: Option<String>,
+}
+
+impl Report {
+    pub fn new(body: Body, origin: Origin, targets: Vec<Target>) -> Self {
+        Self {
+            format: FORMAT,
+            body,
+            complete: true,
+            origin,
+            targets,
+            notes: Vec::new(),
+            files: Vec::new(),
+            redacted: false,
+            diagnosis: Diagnosis::default(),
+        }
+    }
+
+    pub fn activity(&self) -> Option<&Activity> {
+        match &self.body {
+            Body::Run { activity } => activity.as_ref(),
+            Body::Watch { activity } => Some(activity),
+            _ => None,
+        }
+    }
+
+    /// The origin of a target's figures: its own, where reports were combined.
+    pub fn origin_of<'a>(&'a self, target: &'a Target) -> &'a Origin {
+        target.origin.as_ref().unwrap_or(&self.origin)
+    }
+}
+
+impl Depth {
+    pub fn of(quick: bool, thorough: bool) -> Self {
+        match (quick, thorough) {
+            (true, _) => Self::Quick,
+            (_, true) => Self::Thorough,
+            _ => Self::Default,
+        }
+    }
+}
+
+impl Origin {
+    /// A moment, as the host's clock showed it.
+    pub fn clock(&self, at: Timestamp, format: &str) -> String {
+        let seconds = self.host.as_ref().map_or(0, |host| host.utc_offset_s);
+        let offset = jiff::tz::Offset::from_seconds(seconds).unwrap_or(jiff::tz::Offset::UTC);
+        at.to_zoned(offset.to_time_zone()).strftime(format).to_string()
+    }
+}

@@ -1,0 +1,79 @@
+//! Reports with scripted figures, for tests.
+
+use super::*;
+
+/// Rounds of 100 commits each, with these mean times in microseconds.
+pub fn commits(probe: &str, means: &[f64]) -> ProbeResult {
+    let round = |&mean: &f64| Round {
+        ops: 100,
+        bytes: Bytes(819_200),
+        seconds: Seconds(mean / 1e4),
+        mean_us: Micros(mean),
+    };
+    let rounds: Vec<_> = means.iter().map(round).collect();
+    let each = |mean: &f64| {
+        let mean = *mean;
+        (0..100).map(move |index| (mean * (950.5 + f64::from(index))) as u64)
+    };
+    let distribution = Distribution::of(means.iter().flat_map(each));
+    let seconds: f64 = rounds.iter().map(|round| round.seconds.0).sum();
+    let mut result = ProbeResult {
+        ops: Some(distribution.count),
+        seconds: Some(Seconds(seconds)),
+        ops_per_s: Some(tidy(distribution.count as f64 / seconds)),
+        bytes_per_s: Some(ByteRate(tidy(8192.0 * distribution.count as f64 / seconds))),
+        latency_us: distribution.latency(),
+        histogram: distribution.histogram,
+        rounds,
+        ..ProbeResult::new(probe)
+    };
+    result.spread = crate::measure::statistics::spread(&result.rounds, result.headline()).map(tidy);
+    result
+}
+
+/// Three steady rounds at about this many MB/s.
+pub fn bulk(probe: &str, rate: f64) -> ProbeResult {
+    commits(probe, &[8192.0 / rate * 0.99, 8192.0 / rate, 8192.0 / rate * 1.01])
+}
+
+/// ext4 on a write-back disk, with commits of this many microseconds, of which
+/// all but 250 go to one flush.
+pub fn target(label: &str, disk: &str, commit_us: f64) -> Target {
+    let mut commit = commits("commit.fdatasync", &[commit_us * 0.99, commit_us, commit_us * 1.01]);
+    commit.device = Some(DeviceWork {
+        flushes_per_op: Some(1.0),
+        bytes_per_op: Some(8192.0),
+        flush_us: Some(Micros((commit_us - 250.0).max(0.0))),
+        utilisation: Some(Share(0.95)),
+        ..DeviceWork::default()
+    });
+    let filesystem = Filesystem {
+        kind: "ext4".into(),
+        mount_point: format!("/{label}"),
+        options: vec!["rw".into(), "relatime".into()],
+        ..Filesystem::default()
+    };
+    let device = Device {
+        name: disk.into(),
+        write_cache: Some("write back".into()),
+        counts_flushes: true,
+        ..Device::default()
+    };
+    Target {
+        label: label.into(),
+        path: Some(format!("/{label}")),
+        stack: Some(Stack {
+            filesystem: Some(filesystem),
+            devices: vec![device],
+            ..Stack::default()
+        }),
+        results: vec![bulk("bulk.buffered", 82.0), commit],
+        ..Target::default()
+    }
+}
+
+pub fn run(targets: Vec<Target>) -> Report {
+    let mut report = Report::new(Body::Run { activity: None }, Origin::default(), targets);
+    report.diagnosis = crate::diagnose::diagnose(&report);
+    report
+}

@@ -1,0 +1,214 @@
+//! What lies under a target. Whatever could not be read is absent.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::Bytes;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Stack {
+    pub filesystem: Option<Filesystem>,
+    /// Top down: each is followed by those that it rests on.
+    pub devices: Vec<Device>,
+    /// cgroup limits on these devices that bound the run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<IoLimit>,
+    /// A preloaded library that turns syncs off.
+    pub preload: Option<String>,
+    /// The latest lines about these devices; absent if the log is unreadable.
+    pub kernel_log: Option<Vec<LogLine>>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Filesystem {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub mount_point: String,
+    pub source: Option<String>,
+    pub options: Vec<String>,
+    /// The part that is mounted, for a bind mount or a subvolume.
+    pub root: Option<String>,
+    /// For ext3 and ext4: `ordered`, `journal`, `writeback` or `none`.
+    pub journal: Option<String>,
+    pub free_bytes: Option<Bytes>,
+    /// ZFS properties.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+    /// For an overlay, where writes go.
+    pub upper: Option<Box<Filesystem>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Layer {
+    #[default]
+    Disk,
+    Partition,
+    Lvm,
+    Crypt,
+    Multipath,
+    /// Any other device-mapper target.
+    Mapper,
+    Raid,
+    Loop,
+    Memory,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Device {
+    pub name: String,
+    pub kind: Layer,
+    /// How many layers lie above it.
+    pub depth: u8,
+    /// Major and minor number.
+    pub number: Option<String>,
+    /// Its device-mapper name.
+    pub alias: Option<String>,
+    pub size_bytes: Option<Bytes>,
+    pub model: Option<String>,
+    pub firmware: Option<String>,
+    pub wwid: Option<String>,
+    pub serial: Option<String>,
+    pub transport: Option<String>,
+    /// The driver of the adapter or RAID controller.
+    pub controller: Option<String>,
+    /// The kernel's belief, which decides whether it sends flushes.
+    pub write_cache: Option<String>,
+    /// What the device itself says.
+    pub device_cache: Option<String>,
+    pub fua: Option<bool>,
+    pub rotational: Option<bool>,
+    pub logical_sector: Option<Bytes>,
+    pub physical_sector: Option<Bytes>,
+    pub scheduler: Option<String>,
+    pub queue_depth: Option<u32>,
+    /// For a partition.
+    pub start_bytes: Option<Bytes>,
+    pub aligned: Option<bool>,
+    /// The RAID level, or the multipath policy.
+    pub policy: Option<String>,
+    /// As a path or a disk: `running`, `live`, `offline` and so on.
+    pub state: Option<String>,
+    /// For a loop device.
+    pub backing_file: Option<String>,
+    pub backing_filesystem: Option<Filesystem>,
+    /// What the kernel says is wrong with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trouble: Vec<String>,
+    /// Whether this is the layer at which the kernel counts the target's flushes.
+    pub counts_flushes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LimitKind {
+    Rbps,
+    Wbps,
+    Riops,
+    Wiops,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct IoLimit {
+    pub device: String,
+    pub kind: LimitKind,
+    pub per_s: u64,
+    /// The file that sets it.
+    pub file: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LogLine {
+    /// How long before the stack was read.
+    pub age_s: Option<super::Seconds>,
+    pub text: String,
+    /// It reports an error, a reset or a lost path.
+    pub trouble: bool,
+}
+
+impl std::fmt::Display for LogLine {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.age_s {
+            Some(age) if age.0 >= 20.0 => write!(f, "{age} ago: {}", self.text),
+            Some(age) => write!(f, "{:.0} s ago: {}", age.0, self.text),
+            None => f.write_str(&self.text),
+        }
+    }
+}
+
+impl Filesystem {
+    pub fn has_option(&self, wanted: &str) -> bool {
+        self.options.iter().any(|option| option == wanted)
+    }
+
+    /// The filesystem that takes the writes: for an overlay, the upper one.
+    pub fn effective(&self) -> &Self {
+        self.upper.as_deref().unwrap_or(self)
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.kind.as_str(), "tmpfs" | "ramfs" | "devtmpfs" | "rootfs")
+    }
+
+    /// Whether other hosts may be using it too.
+    pub fn may_be_shared(&self) -> bool {
+        ["nfs", "cifs", "smb", "fuse", "ceph", "lustre", "gpfs", "9p", "virtiofs"]
+            .iter()
+            .any(|kind| self.kind.starts_with(kind))
+    }
+}
+
+impl Device {
+    pub fn is_write_back(&self) -> bool {
+        self.write_cache.as_deref() == Some("write back")
+    }
+}
+
+impl Stack {
+    /// The devices directly under the one at `index`.
+    pub fn below(&self, index: usize) -> impl Iterator<Item = &Device> {
+        let depth = self.devices[index].depth;
+        let deeper = self.devices[index + 1..].iter().take_while(move |it| it.depth > depth);
+        deeper.filter(move |it| it.depth - 1 == depth)
+    }
+
+    /// The devices that rest on nothing else.
+    pub fn leaves(&self) -> impl Iterator<Item = &Device> {
+        let devices = self.devices.iter().enumerate();
+        devices.filter(|&(index, _)| self.below(index).next().is_none()).map(|(_, device)| device)
+    }
+
+    pub fn flush_counters(&self) -> impl Iterator<Item = &Device> {
+        self.devices.iter().filter(|device| device.counts_flushes)
+    }
+
+    /// Every filesystem that a write passes through, top down.
+    pub fn filesystems(&self) -> impl Iterator<Item = &Filesystem> {
+        let backing = self.devices.iter().filter_map(|device| device.backing_filesystem.as_ref());
+        let all = self.filesystem.iter().chain(backing);
+        all.flat_map(|top| std::iter::successors(Some(top), |it| it.upper.as_deref()))
+    }
+}
+
+impl std::fmt::Display for IoLimit {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (rate, count) = (super::ByteRate(self.per_s as f64), super::Count(self.per_s as f64));
+        match self.kind {
+            LimitKind::Rbps => write!(f, "{rate} of reads"),
+            LimitKind::Wbps => write!(f, "{rate} of writes"),
+            LimitKind::Riops => write!(f, "{count} reads a second"),
+            LimitKind::Wiops => write!(f, "{count} writes a second"),
+        }?;
+        write!(f, " on {}", self.device)
+    }
+}

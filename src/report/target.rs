@@ -1,0 +1,117 @@
+//! One column of the report.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{ByteRate, Bytes, Origin, ProbeResult, Seconds, Share, Stack, Status};
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[allow(clippy::struct_excessive_bools)]
+pub struct Target {
+    pub label: String,
+    /// `show` made the label from a file's name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub label_from_file: bool,
+    /// The sum of the other targets, which were started together.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_total: bool,
+    pub path: Option<String>,
+    pub stack: Option<Stack>,
+    /// The block device that shares a directory's label.
+    pub device_path: Option<String>,
+    pub device_stack: Option<Stack>,
+    /// The user vouches that its cache survives a power cut.
+    #[serde(default)]
+    pub protected: bool,
+    /// It belongs to a PostgreSQL cluster that was running.
+    #[serde(default)]
+    pub running_cluster: bool,
+    /// I/O that went on while fsyncprobe did none.
+    pub foreign_io: Option<ForeignIo>,
+    /// The most space that the run occupied or overwrote.
+    pub footprint_bytes: Option<Bytes>,
+    /// For figures that another tool printed.
+    pub imported: Option<Imported>,
+    /// Where several reports were combined: that of its own report.
+    pub origin: Option<Origin>,
+    #[serde(default)]
+    pub results: Vec<ProbeResult>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ForeignIo {
+    pub device: String,
+    pub watched_s: Seconds,
+    pub utilisation: Share,
+    pub ops_per_s: f64,
+    pub bytes_per_s: ByteRate,
+    /// Those that wrote most, first.
+    pub writers: Vec<Writer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Writer {
+    pub name: String,
+    pub pid: u32,
+    pub bytes_per_s: ByteRate,
+    /// It has a file open on this device. Otherwise it may be writing elsewhere.
+    pub on_device: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Imported {
+    pub tool: String,
+    /// Whether each write was synced; null where the text does not say.
+    pub synced_writes: Option<bool>,
+    /// What these figures cannot show, and how ambiguous ones were read.
+    pub caveats: Vec<String>,
+}
+
+impl Target {
+    /// A probe's result, whatever its status.
+    pub fn attempt(&self, probe: &str) -> Option<&ProbeResult> {
+        self.results.iter().find(|result| result.probe == probe)
+    }
+
+    /// A probe's result, if it has figures.
+    pub fn result(&self, probe: &str) -> Option<&ProbeResult> {
+        self.attempt(probe).filter(|result| result.status == Status::Ok)
+    }
+
+    pub fn measured(&self) -> impl Iterator<Item = &ProbeResult> {
+        self.results.iter().filter(|result| result.status == Status::Ok)
+    }
+
+    fn first_of(&self, probes: &[&str]) -> Option<&ProbeResult> {
+        probes.iter().find_map(|probe| self.result(probe))
+    }
+
+    /// The result that best stands for the cost of one client's commit.
+    pub fn commit(&self) -> Option<&ProbeResult> {
+        let others = || match self.imported.as_ref()?.synced_writes? {
+            true => self.first_of(&["fio.commit", "dd", "ioping"]),
+            false => None,
+        };
+        let mean = |result: &ProbeResult| result.mean().unwrap_or_default().0;
+        let usual = ["commit.fdatasync", "direct.fdatasync", "classic.one.fdatasync"];
+        let usual = self.first_of(&usual).or_else(others).filter(|it| mean(it) > 0.0)?;
+        // On macOS only this method gets past the drive's cache, and it shows.
+        let full = self.first_of(&["commit.fsync_writethrough", "classic.one.fsync_writethrough"]);
+        full.filter(|full| mean(full) >= 3.0 * mean(usual)).or(Some(usual))
+    }
+
+    /// The result that best stands for its speed in bulk.
+    pub fn bulk(&self) -> Option<&ProbeResult> {
+        self.first_of(&["bulk.buffered", "bulk.raw", "bulk.direct"])
+    }
+
+    pub fn stacks(&self) -> impl Iterator<Item = &Stack> {
+        self.stack.iter().chain(&self.device_stack)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.results.iter().any(|result| result.status == Status::Failed)
+    }
+}

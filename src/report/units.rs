@@ -1,0 +1,193 @@
+//! Quantities, and how they read.
+
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub struct Bytes(pub u64);
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema,
+)]
+pub struct Seconds(pub f64);
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema,
+)]
+pub struct Micros(pub f64);
+
+/// Bytes a second.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema,
+)]
+pub struct ByteRate(pub f64);
+
+/// A part of a whole, from 0 to 1.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema,
+)]
+pub struct Share(pub f64);
+
+/// A count or a rate, which reads with thousands separators.
+#[derive(Clone, Copy, Debug)]
+pub struct Count(pub f64);
+
+/// A ratio, which reads as `12.6x`.
+#[derive(Clone, Copy, Debug)]
+pub struct Times(pub f64);
+
+impl Bytes {
+    pub const fn kib(count: u64) -> Self {
+        Self(count << 10)
+    }
+
+    pub const fn mib(count: u64) -> Self {
+        Self(count << 20)
+    }
+}
+
+impl Seconds {
+    pub fn duration(self) -> Duration {
+        Duration::try_from_secs_f64(self.0).unwrap_or_default()
+    }
+
+    pub fn micros(self) -> Micros {
+        Micros(self.0 * 1e6)
+    }
+}
+
+impl From<Duration> for Seconds {
+    fn from(duration: Duration) -> Self {
+        Self(duration.as_micros() as f64 / 1e6)
+    }
+}
+
+impl Micros {
+    pub fn from_nanos(nanos: f64) -> Self {
+        Self(tidy(nanos / 1e3))
+    }
+
+    pub fn seconds(self) -> Seconds {
+        Seconds(self.0 / 1e6)
+    }
+}
+
+impl Share {
+    pub fn of(part: f64, whole: f64) -> Self {
+        Self(if whole > 0.0 { tidy((part / whole).clamp(0.0, 1.0)) } else { 0.0 })
+    }
+}
+
+/// Six significant digits: more would be noise, and lengthen every report.
+pub fn tidy(value: f64) -> f64 {
+    format!("{value:.5e}").parse().unwrap_or(value)
+}
+
+/// Three significant digits, or whole units where there are more.
+pub fn three_digits(value: f64) -> String {
+    let decimals = match value.abs() {
+        size if size >= 99.95 => 0,
+        size if size >= 9.995 => 1,
+        _ => 2,
+    };
+    format!("{value:.decimals$}")
+}
+
+/// The value in the largest unit that leaves it at 1 or more.
+fn scaled(value: f64, step: f64, units: &[&str]) -> String {
+    let (mut value, mut unit) = (value, 0);
+    while value >= 999.5 && unit + 1 < units.len() {
+        (value, unit) = (value / step, unit + 1);
+    }
+    format!("{} {}", three_digits(value), units[unit])
+}
+
+impl Display for Bytes {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let text = scaled(self.0 as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB"]);
+        f.write_str(&text.replace(".00 ", " ").replace(".0 ", " "))
+    }
+}
+
+impl Display for ByteRate {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str(&scaled(self.0, 1000.0, &["B/s", "kB/s", "MB/s", "GB/s"]))
+    }
+}
+
+impl Display for Micros {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        // Commits are compared in milliseconds, so 0.67 ms is not 670 us.
+        if (100.0..1000.0).contains(&self.0) {
+            return write!(f, "{:.2} ms", self.0 / 1e3);
+        }
+        f.write_str(&scaled(self.0, 1000.0, &["us", "ms", "s"]))
+    }
+}
+
+impl Display for Seconds {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self.0 {
+            seconds if seconds < 1.0 => self.micros().fmt(f),
+            seconds if seconds < 20.0 => write!(f, "{seconds:.1} s"),
+            seconds if seconds < 180.0 => write!(f, "{seconds:.0} s"),
+            seconds if seconds < 7200.0 => write!(f, "{:.0} min", seconds / 60.0),
+            seconds => write!(f, "{:.1} h", seconds / 3600.0),
+        }
+    }
+}
+
+impl Display for Share {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let percent = self.0 * 100.0;
+        let decimals = usize::from(percent > 0.0 && percent < 0.95);
+        write!(f, "{percent:.decimals$}%")
+    }
+}
+
+impl Display for Count {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if self.0 < 99.5 && self.0.fract() != 0.0 {
+            return write!(f, "{:.1}", self.0);
+        }
+        let digits = format!("{:.0}", self.0);
+        for (index, digit) in digits.chars().enumerate() {
+            if index > 0 && (digits.len() - index) % 3 == 0 {
+                f.write_str(",")?;
+            }
+            write!(f, "{digit}")?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Times {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if self.0 < 99.95 { write!(f, "{:.1}x", self.0) } else { write!(f, "{}x", Count(self.0)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn units_suit_the_size() {
+        assert_eq!(Bytes(8192).to_string(), "8 KiB");
+        assert_eq!(Bytes::mib(1536).to_string(), "1.50 GiB");
+        assert_eq!(ByteRate(999.7e6).to_string(), "1.00 GB/s");
+        assert_eq!(Micros(670.0).to_string(), "0.67 ms");
+        assert_eq!(Micros(8460.0).to_string(), "8.46 ms");
+        assert_eq!(Micros(1.528).to_string(), "1.53 us");
+        assert_eq!(Seconds(8.24).to_string(), "8.2 s");
+        assert_eq!(Count(1_234_567.4).to_string(), "1,234,567");
+        assert_eq!(Count(15.71).to_string(), "15.7");
+        assert_eq!(Times(12.63).to_string(), "12.6x");
+        assert_eq!(Share(0.004).to_string(), "0.4%");
+    }
+}

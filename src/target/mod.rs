@@ -1,0 +1,145 @@
+//! Opens and checks a target, and owns its scratch space. All of this runs in
+//! a worker, because any call here can hang.
+
+mod cluster;
+mod device;
+mod scratch;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use nix::sys::statvfs::{FsFlags, fstatvfs};
+use nix::unistd::{AccessFlags, access};
+use serde::{Deserialize, Serialize};
+
+pub use cluster::Cluster;
+pub use device::{AlignedBytes, CheckedDevice};
+pub use scratch::Scratch;
+
+use crate::host::{Kernel, device_number};
+use crate::report::{Bytes, Stack};
+
+/// What a command means to do with a target.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Intent {
+    Inspect,
+    /// Read a device; leave a directory as it is.
+    Read,
+    /// Write in a directory, and to a device if `destroy` names it.
+    Write {
+        destroy: Vec<OsString>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Directory { free: Bytes },
+    Device { number: String, size: Bytes, writable: bool },
+}
+
+/// What the parent process learns about an open target.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Description {
+    pub kind: Kind,
+    pub stack: Stack,
+    pub cluster: Option<Cluster>,
+}
+
+pub enum Handle {
+    Directory {
+        directory: File,
+        path: PathBuf,
+    },
+    ReadOnlyDevice(File),
+    WritableDevice(CheckedDevice),
+    /// A device that is only described.
+    Unopened,
+}
+
+pub fn open(path: &Path, intent: &Intent) -> Result<(Handle, Description)> {
+    let shown = path.display();
+    let metadata = std::fs::metadata(path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => {
+            anyhow!("{shown} does not exist; name a directory on the storage, or create one")
+        }
+        ErrorKind::PermissionDenied => anyhow!("no permission to reach {shown}; {AS_OTHER_USER}"),
+        _ => anyhow!("cannot examine {shown}: {error}"),
+    })?;
+    if metadata.is_dir() {
+        open_directory(path, intent)
+    } else if metadata.file_type().is_block_device() {
+        device::open(path, &device_number(metadata.rdev()), intent)
+    } else {
+        let parent = path.parent().filter(|it| it != &Path::new("")).unwrap_or(Path::new("."));
+        bail!(
+            "{shown} is a file, and a target is a directory or a block device; to measure the \
+             storage that it is on, name {}",
+            parent.display()
+        )
+    }
+}
+
+const AS_OTHER_USER: &str =
+    "run as its owner or as root, or name another directory on that storage";
+
+fn open_directory(given: &Path, intent: &Intent) -> Result<(Handle, Description)> {
+    let shown = given.display();
+    let path = given.canonicalize().with_context(|| format!("cannot resolve {shown}"))?;
+    let kernel = Kernel::live();
+    let directory = File::options().read(true).custom_flags(libc::O_DIRECTORY).open(&path);
+    let mount_id = directory.as_ref().ok().and_then(|directory| {
+        kernel.field(format!("/proc/self/fdinfo/{}", directory.as_raw_fd()), "mnt_id:")
+    });
+    let mut stack = kernel.stack_of_directory(&path, mount_id.as_deref());
+    let cluster = cluster::find(&path);
+    let directory = match (directory, intent) {
+        (Ok(directory), _) => directory,
+        (Err(_), Intent::Inspect) => {
+            let kind = Kind::Directory { free: Bytes(0) };
+            return Ok((Handle::Unopened, Description { kind, stack, cluster }));
+        }
+        (Err(error), _) => bail!("cannot open {shown}: {error}; {AS_OTHER_USER}"),
+    };
+    let space = fstatvfs(&directory).with_context(|| format!("cannot examine {shown}"))?;
+    if matches!(intent, Intent::Write { .. }) {
+        ensure!(
+            !space.flags().contains(FsFlags::ST_RDONLY),
+            "{shown} is on a read-only mount; remount it read-write, or use `fsyncprobe \
+             inspect`, which writes nothing"
+        );
+        access(&path, AccessFlags::W_OK | AccessFlags::X_OK)
+            .map_err(|_| anyhow!("no permission to write in {shown}; {AS_OTHER_USER}"))?;
+    }
+    let free = u128::from(space.blocks_available()) * u128::from(space.fragment_size());
+    let free = Bytes(free.try_into().unwrap_or(u64::MAX));
+    if let Some(filesystem) = &mut stack.filesystem {
+        filesystem.free_bytes = Some(free);
+    }
+    let description = Description { kind: Kind::Directory { free }, stack, cluster };
+    Ok((Handle::Directory { directory, path }, description))
+}
+
+impl Description {
+    pub fn is_device(&self) -> bool {
+        matches!(self.kind, Kind::Device { .. })
+    }
+
+    /// Why O_DIRECT would not get past a cache here, though it may be accepted.
+    pub fn why_always_cached(&self) -> Option<String> {
+        let filesystem = self.stack.filesystem.as_ref()?.effective();
+        if filesystem.is_in_memory() {
+            Some(format!("{} has no O_DIRECT: it is memory", filesystem.kind))
+        } else if filesystem.kind == "zfs" {
+            Some("ZFS passes O_DIRECT through its cache".into())
+        } else {
+            (filesystem.journal.as_deref() == Some("journal")
+                || filesystem.has_option("data=journal"))
+            .then(|| "ext4 with data=journal ignores O_DIRECT".into())
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The values of flags, which policy files share.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use jiff::{Timestamp, Zoned};
+
+use crate::measure::TargetSpec;
+use crate::report::{Bytes, Seconds};
+
+pub fn size(text: &str) -> Result<Bytes> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text.trim());
+    let bytes =
+        bytes.map_err(|_| anyhow!("'{text}' is not a size; write it like 512, 8k, 64M or 1.5G"))?;
+    ensure!((1..1 << 56).contains(&bytes), "a size is more than 0 and less than 64 PiB");
+    Ok(Bytes(bytes))
+}
+
+pub fn bulk_size(text: &str) -> Result<Bytes> {
+    let bytes = size(text)?;
+    ensure!(
+        bytes >= Bytes::mib(1),
+        "{bytes} is less than one block of 1 MiB; write it like 256M or 1G"
+    );
+    Ok(bytes)
+}
+
+pub fn block_size(text: &str) -> Result<Bytes> {
+    let bytes = size(text)?;
+    ensure!((512..=1 << 20).contains(&bytes.0), "a commit's write is from 512 bytes to 1M");
+    Ok(bytes)
+}
+
+pub fn duration(text: &str) -> Result<Seconds> {
+    let time = humantime::parse_duration(text.trim());
+    let time = time.map_err(|_| {
+        anyhow!("'{text}' is not a time; write it with a unit, like 500ms, 2s, 10m or 8h")
+    })?;
+    ensure!(
+        (Duration::from_millis(1)..=Duration::from_hours(24 * 90)).contains(&time),
+        "a time is from 1ms to 90 days"
+    );
+    Ok(time.into())
+}
+
+pub fn rate(text: &str) -> Result<f64> {
+    let rate =
+        text.trim().trim_end_matches("/s").parse().ok().filter(|rate| (0.01..=1e6).contains(rate));
+    rate.ok_or_else(|| anyhow!("a rate is a number of commits a second, from 0.01 to 1000000"))
+}
+
+/// A share, from `10%` or `10`.
+pub fn percent(text: &str) -> Result<f64> {
+    match text.trim().trim_end_matches('%').trim().parse::<f64>() {
+        Ok(number) if !text.contains('%') && number > 0.0 && number < 1.0 => {
+            bail!("{text} could mean {text}% or {:.0}%; write it with the sign", number * 100.0)
+        }
+        Ok(number @ 0.0..=1000.0) => Ok(number / 100.0),
+        _ => bail!("'{text}' is not a percentage; write it like 10%"),
+    }
+}
+
+pub fn start_time(text: &str) -> Result<Timestamp> {
+    let now = Zoned::now();
+    let epoch = || {
+        Timestamp::from_second(
+            text.trim_start_matches('@').parse().ok().filter(|&it| it > 1_000_000_000)?,
+        )
+        .ok()
+    };
+    let local =
+        || text.parse::<jiff::civil::DateTime>().ok()?.to_zoned(now.time_zone().clone()).ok();
+    let today = || now.with().time(text.parse().ok()?).build().ok();
+    let time = text
+        .parse()
+        .ok()
+        .or_else(epoch)
+        .or_else(|| local().or_else(today).map(|it| it.timestamp()));
+    let time =
+        time.ok_or_else(|| anyhow!("write it like 14:30, 2027-01-31T14:30:00Z or @1801405800"))?;
+    ensure!(
+        time >= now.timestamp(),
+        "that was {} ago; give a later time, and check this host's clock",
+        Seconds(now.timestamp().duration_since(time).as_secs_f64())
+    );
+    Ok(time)
+}
+
+/// `[LABEL=]PATH`. A path that exists wins over reading `=` as a separator.
+pub fn target(argument: &OsString) -> Result<TargetSpec> {
+    let bytes = argument.as_bytes();
+    let separator = bytes.iter().position(|&byte| byte == b'=');
+    let Some(separator) = separator.filter(|_| Path::new(argument).symlink_metadata().is_err())
+    else {
+        return Ok(TargetSpec { label: None, path: argument.into() });
+    };
+    let (label, path) = (&bytes[..separator], &bytes[separator + 1..]);
+    ensure!(
+        !label.is_empty() && !path.is_empty(),
+        "'{}' is neither a path that exists nor LABEL=PATH",
+        argument.display()
+    );
+    let path = PathBuf::from(std::ffi::OsStr::from_bytes(path));
+    Ok(TargetSpec { label: Some(String::from_utf8_lossy(label).into()), path })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_binary_however_they_are_spelled() {
+        for text in ["8k", "8kB", "8KiB", "8 kB", "8192"] {
+            assert_eq!(size(text).unwrap(), Bytes(8192), "{text}");
+        }
+        assert!(size("8 bananas").is_err() && size("0").is_err());
+    }
+
+    #[test]
+    fn a_path_that_exists_keeps_its_equals_sign() {
+        let directory = tempfile::Builder::new().prefix("a=b").tempdir().unwrap();
+        assert_eq!(target(&directory.path().into()).unwrap().label, None);
+        let labelled = target(&"db=/no/such=path".into()).unwrap();
+        assert_eq!(
+            (labelled.label.as_deref(), labelled.path.to_str()),
+            (Some("db"), Some("/no/such=path"))
+        );
+    }
+}

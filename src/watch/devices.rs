@@ -1,0 +1,102 @@
+//! The devices under the watched processes' files, and iostat's figures for them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+use std::time::Instant;
+
+use crate::host::Kernel;
+use crate::host::counters::DiskCounters;
+use crate::report::{Activity, ByteRate, DeviceRates, Micros, Share, Stack, tidy};
+
+pub struct Devices {
+    kernel: Kernel,
+    began: Instant,
+    /// Of all devices, since it is not yet known which will matter.
+    counters: BTreeMap<String, DiskCounters>,
+    cpu_ticks: Option<(u64, u64)>,
+    pressure: Option<u64>,
+    by_mount: HashMap<String, Option<String>>,
+    involved: BTreeSet<String>,
+}
+
+impl Devices {
+    pub fn new(kernel: &Kernel) -> Self {
+        Self {
+            kernel: kernel.clone(),
+            counters: kernel.all_disk_counters(),
+            began: Instant::now(),
+            cpu_ticks: kernel.cpu_ticks(),
+            pressure: kernel.io_pressure(),
+            by_mount: HashMap::new(),
+            involved: BTreeSet::new(),
+        }
+    }
+
+    /// Returns the name of its top device.
+    fn involve(&mut self, stack: &Stack) -> Option<String> {
+        let shown =
+            stack.devices.iter().filter(|device| device.depth == 0 || device.counts_flushes);
+        self.involved.extend(shown.map(|device| device.name.clone()));
+        stack.devices.first().map(|device| device.name.clone())
+    }
+
+    /// Its data and its WAL are of interest even if nothing waits for them.
+    pub fn add_those_of_server(&mut self, pid: u32) {
+        let mounts = self.kernel.mounts_of(&pid.to_string());
+        let Ok(data) = std::fs::read_link(self.kernel.path(format!("/proc/{pid}/cwd"))) else {
+            return;
+        };
+        let wal = std::fs::read_link(self.kernel.path(format!("/proc/{pid}/cwd/pg_wal")))
+            .unwrap_or_else(|_| "pg_wal".into());
+        for mount in [data.join(wal), data].iter().filter_map(|path| mounts.holding(path)) {
+            self.involve(&self.kernel.layers_of_mount(&mounts, mount));
+        }
+    }
+
+    /// By the process's own mount table, which in a container is not ours. The
+    /// file itself is not touched, since its storage may hang.
+    pub fn of_file(&mut self, pid: u32, file: &Path, mount_id: Option<&str>) -> Option<String> {
+        if let Some(name) = file.strip_prefix("/dev").ok().and_then(Path::to_str) {
+            self.involved.extend(self.counters.get(name).map(|_| name.to_owned()));
+            return self.involved.get(name).cloned();
+        }
+        let id = mount_id.filter(|_| file.is_absolute())?;
+        if !self.by_mount.contains_key(id) {
+            let mounts = self.kernel.mounts_of(&pid.to_string());
+            let stack = self.kernel.layers_of_mount(&mounts, mounts.with_id(id)?);
+            let device = self.involve(&stack);
+            self.by_mount.insert(id.into(), device);
+        }
+        self.by_mount[id].clone()
+    }
+
+    pub fn describe(&self, activity: &mut Activity) {
+        let seconds = self.began.elapsed().as_secs_f64();
+        let rate = |count: u64| tidy(count as f64 / seconds);
+        let each =
+            |ms: u64, count: u64| (count > 0).then(|| Micros(tidy(1e3 * ms as f64 / count as f64)));
+        let rates = self.involved.iter().filter_map(|name| {
+            let it = self.kernel.disk_counters(name)?.since(self.counters.get(name)?)?;
+            Some(DeviceRates {
+                name: name.clone(),
+                reads_per_s: rate(it.reads),
+                writes_per_s: rate(it.writes),
+                flushes_per_s: it.flushes.map(rate),
+                read_bytes_per_s: ByteRate(rate(it.read_bytes)),
+                write_bytes_per_s: ByteRate(rate(it.write_bytes)),
+                read_us: each(it.read_ms, it.reads),
+                write_us: each(it.write_ms, it.writes),
+                flush_us: each(it.flush_ms, it.flushes.unwrap_or(0)),
+                utilisation: Share::of(it.busy_ms as f64 / 1e3, seconds),
+            })
+        });
+        activity.devices = rates.collect();
+        let ticks = self.kernel.cpu_ticks().zip(self.cpu_ticks);
+        activity.iowait = ticks.map(|(now, then)| {
+            Share::of(now.0.saturating_sub(then.0) as f64, now.1.saturating_sub(then.1) as f64)
+        });
+        let pressure = self.kernel.io_pressure().zip(self.pressure);
+        activity.io_pressure =
+            pressure.map(|(now, then)| Share::of(now.saturating_sub(then) as f64 / 1e6, seconds));
+    }
+}

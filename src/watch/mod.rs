@@ -1,0 +1,190 @@
+//! `watch`: samples running processes, and joins the kernel's view of them to
+//! the device's and to PostgreSQL's. It only reads.
+
+mod classify;
+mod devices;
+mod psql;
+mod shares;
+mod subjects;
+mod thread;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+pub use subjects::Subjects;
+
+use crate::console;
+use crate::host::Kernel;
+use crate::measure::signals;
+use crate::report::{Activity, Seconds};
+use classify::{Classifier, Observation};
+use devices::Devices;
+use psql::Server;
+use shares::Shares;
+use subjects::Followed;
+use thread::Reader;
+
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+/// By default the rest after a sample is this many times its cost.
+const REST_FACTOR: u32 = 60;
+/// How long a server that has stopped may take to come back.
+const RESTART_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Options {
+    pub interval: Option<Seconds>,
+    pub duration: Option<Seconds>,
+}
+
+pub struct Watcher {
+    /// Absent where the server is on another host, and only its own view is to be had.
+    followed: Option<Followed>,
+    server: Option<Server>,
+    reader: Reader,
+    classifier: Classifier,
+    devices: Devices,
+    shares: Shares,
+    notes: BTreeSet<String>,
+}
+
+/// A few seconds of watching, before a run loads these servers' storage.
+pub fn glance(servers: &[u32]) -> Option<Activity> {
+    let subjects = Subjects { pids: servers.into(), names: Vec::new() };
+    let mut watcher = Watcher::new(Some(subjects).filter(|_| !servers.is_empty())?, None).ok()?;
+    console::say("watching the running server for 3 s first");
+    watcher.run(&Options { interval: None, duration: Some(Seconds(3.0)) }, &mut |_| {});
+    Some(watcher.activity())
+}
+
+fn cpu_time() -> Duration {
+    use nix::sys::time::TimeValLike;
+    let usage = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_SELF);
+    Duration::from_micros(
+        usage.map_or(0, |it| (it.user_time() + it.system_time()).num_microseconds() as u64),
+    )
+}
+
+impl Watcher {
+    pub fn new(mut subjects: Subjects, conninfo: Option<&str>) -> Result<Self> {
+        let kernel = Kernel::live();
+        ensure!(
+            kernel.stat(std::process::id()).is_some(),
+            "watch reads /proc, so it needs Linux, with /proc mounted"
+        );
+        let server = conninfo.map(Server::connect).transpose()?;
+        let mut notes = BTreeSet::from_iter(server.iter().flat_map(Server::shortcomings));
+        let is_remote = server.as_ref().is_some_and(|server| server.postmaster().is_none());
+        let only_remote = is_remote && subjects.is_empty();
+        if subjects.is_empty() {
+            subjects.pids.extend(server.as_ref().and_then(Server::postmaster));
+        }
+        if is_remote {
+            let what = if only_remote {
+                "Only its wait events are shown; run this on its host for the rest"
+            } else {
+                "Its wait events are not joined to these processes"
+            };
+            notes.insert(format!("The server's pids are not this host's: it is remote, or in a container that cannot be seen from here. {what}."));
+        }
+        let followed = (!only_remote).then(|| Followed::find(&kernel, subjects)).transpose()?;
+        let mut devices = Devices::new(&kernel);
+        followed
+            .iter()
+            .flat_map(Followed::servers)
+            .for_each(|pid| devices.add_those_of_server(pid));
+        Ok(Self {
+            followed,
+            server,
+            reader: Reader::new(kernel),
+            classifier: Classifier::default(),
+            devices,
+            shares: Shares::new(),
+            notes,
+        })
+    }
+
+    /// Calls `on_second` about once a second.
+    pub fn run(&mut self, options: &Options, on_second: &mut dyn FnMut(&Self)) {
+        let (began, limit) =
+            (Instant::now(), options.duration.map_or(Duration::MAX, Seconds::duration));
+        let (mut shown, mut alive) = (began, began);
+        loop {
+            let (sampled, cpu_before) = (Instant::now(), cpu_time());
+            if self.sample() {
+                alive = sampled;
+            } else if !self
+                .followed
+                .as_ref()
+                .is_some_and(|it| it.may_come_back() && alive.elapsed() < RESTART_PATIENCE)
+            {
+                self.notes
+                    .insert("The watch ended early, because its processes had all ended.".into());
+                break;
+            }
+            let frugal = (cpu_time().saturating_sub(cpu_before) * REST_FACTOR)
+                .clamp(SHORTEST_INTERVAL, Duration::from_secs(5));
+            let interval = options.interval.map_or(frugal, Seconds::duration);
+            if shown.elapsed() >= Duration::from_secs(1) {
+                on_second(self);
+                shown = Instant::now();
+            }
+            let rest = interval
+                .saturating_sub(sampled.elapsed())
+                .min(limit.saturating_sub(began.elapsed()));
+            if !signals::rest(rest) || began.elapsed() >= limit {
+                break;
+            }
+        }
+        self.shares.end();
+        self.server.iter_mut().for_each(Server::read_wal_again);
+    }
+
+    /// Says whether there is still anything to watch.
+    fn sample(&mut self) -> bool {
+        let events = self.server.as_mut().map(Server::wait_events).unwrap_or_default();
+        let mut observations = Vec::new();
+        let Some(followed) = &mut self.followed else {
+            observations.extend(events.values().map(Observation::of_event));
+            self.shares.add(observations.len(), self.classifier.classify(observations));
+            return true;
+        };
+        for (pid, stat) in followed.refresh() {
+            let server =
+                self.server.as_ref().filter(|server| server.postmaster() == Some(stat.parent));
+            let own_pid = server.map(|_| followed.pid_in_its_namespace(pid));
+            if own_pid.is_some() && own_pid == server.map(Server::backend) {
+                continue;
+            }
+            let event = own_pid.and_then(|pid| events.get(&pid));
+            self.reader.observe(pid, &stat, event, &mut self.devices, &mut observations);
+        }
+        self.reader.forget_ended();
+        let threads = observations.len();
+        self.shares.add(threads, self.classifier.classify(observations));
+        threads > 0
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let denied = self.reader.was_denied().then(|| {
+            "Some processes' system calls and files could not be read, so their waits are known \
+             only roughly. That takes root, or CAP_SYS_PTRACE with CAP_DAC_READ_SEARCH."
+                .into()
+        });
+        let restarted = self
+            .followed
+            .as_ref()
+            .is_some_and(Followed::has_restarted)
+            .then(|| "The server restarted meanwhile.".into());
+        self.notes.iter().cloned().chain(denied).chain(restarted).collect()
+    }
+
+    pub fn activity(&self) -> Activity {
+        let mut activity = self.shares.activity();
+        if self.followed.is_some() {
+            self.devices.describe(&mut activity);
+        }
+        activity.wal = self.server.as_ref().and_then(Server::wal_stats);
+        activity
+    }
+}

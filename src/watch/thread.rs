@@ -1,0 +1,208 @@
+//! What `/proc` shows of one thread, without stopping it.
+
+use std::collections::HashMap;
+use std::io::{ErrorKind, Read};
+use std::time::{Duration, Instant};
+
+use super::classify::{Call, Observation};
+use super::devices::Devices;
+use super::psql::Event;
+use crate::host::Kernel;
+use crate::host::processes::Stat;
+
+/// A lock that is passed on within this time is a queue that moves.
+const MOVING: Duration = Duration::from_secs(2);
+
+#[cfg(target_os = "linux")]
+const CALLS: &[(libc::c_long, &str, Call)] = &[
+    (libc::SYS_fdatasync, "fdatasync", Call::Sync),
+    (libc::SYS_fsync, "fsync", Call::Sync),
+    (libc::SYS_syncfs, "syncfs", Call::Sync),
+    (libc::SYS_write, "write", Call::Write),
+    (libc::SYS_pwrite64, "pwrite64", Call::Write),
+    (libc::SYS_writev, "writev", Call::Write),
+    (libc::SYS_pwritev, "pwritev", Call::Write),
+    (libc::SYS_pwritev2, "pwritev2", Call::Write),
+    (libc::SYS_fallocate, "fallocate", Call::Write),
+    (libc::SYS_ftruncate, "ftruncate", Call::Write),
+    (if cfg!(target_arch = "x86_64") { 277 } else { 84 }, "sync_file_range", Call::Write),
+    (libc::SYS_read, "read", Call::Read),
+    (libc::SYS_pread64, "pread64", Call::Read),
+    (libc::SYS_readv, "readv", Call::Read),
+    (libc::SYS_preadv, "preadv", Call::Read),
+    (libc::SYS_preadv2, "preadv2", Call::Read),
+    (libc::SYS_futex, "futex", Call::Lock),
+    (libc::SYS_semop, "semop", Call::Lock),
+    (libc::SYS_semtimedop, "semtimedop", Call::Lock),
+    (libc::SYS_flock, "flock", Call::FileLock),
+    (libc::SYS_fcntl, "fcntl", Call::FileLock),
+    (libc::SYS_openat, "openat", Call::Other),
+    (libc::SYS_unlinkat, "unlinkat", Call::Other),
+    (libc::SYS_msync, "msync", Call::Other),
+    (libc::SYS_sync, "sync", Call::Other),
+];
+#[cfg(not(target_os = "linux"))]
+const CALLS: &[(libc::c_long, &str, Call)] = &[];
+
+pub struct Reader {
+    kernel: Kernel,
+    buffer: Vec<u8>,
+    was_denied: bool,
+    /// For each waiter on a lock: how often it has run, and when that last changed.
+    waiters: HashMap<u32, (String, Instant)>,
+    earlier_waiters: HashMap<u32, (String, Instant)>,
+}
+
+impl Reader {
+    pub fn new(kernel: Kernel) -> Self {
+        Self {
+            kernel,
+            buffer: vec![0; 1024],
+            was_denied: false,
+            waiters: HashMap::new(),
+            earlier_waiters: HashMap::new(),
+        }
+    }
+
+    pub fn was_denied(&self) -> bool {
+        self.was_denied
+    }
+
+    pub fn forget_ended(&mut self) {
+        self.earlier_waiters = std::mem::take(&mut self.waiters);
+    }
+
+    /// One `read`, which is all that these files need: this is the hot path.
+    fn read(&mut self, directory: &str, file: &str) -> Option<String> {
+        let opened = std::fs::File::open(self.kernel.path(format!("{directory}/{file}")));
+        let count = opened.and_then(|mut file| file.read(&mut self.buffer));
+        let count = count
+            .inspect_err(|error| self.was_denied |= error.kind() == ErrorKind::PermissionDenied)
+            .ok()?;
+        Some(String::from_utf8_lossy(&self.buffer[..count]).into())
+    }
+
+    /// Adds an observation for each thread of a process.
+    pub fn observe(
+        &mut self,
+        pid: u32,
+        stat: &Stat,
+        event: Option<&Event>,
+        devices: &mut Devices,
+        out: &mut Vec<Observation>,
+    ) {
+        let process = Observation {
+            process: stat.name.clone(),
+            family: stat.parent,
+            is_postgres: matches!(stat.name.as_str(), "postgres" | "postmaster"),
+            event: event.cloned(),
+            ..Observation::default()
+        };
+        if stat.threads <= 1 {
+            return out.push(self.thread(
+                pid,
+                &format!("/proc/{pid}"),
+                stat.state,
+                process,
+                devices,
+            ));
+        }
+        for thread in self.kernel.numbered(&format!("/proc/{pid}/task")) {
+            let directory = format!("/proc/{pid}/task/{thread}");
+            if let Some(stat) = self.read(&directory, "stat").as_deref().and_then(Stat::parse) {
+                out.push(self.thread(pid, &directory, stat.state, process.clone(), devices));
+            }
+        }
+    }
+
+    fn thread(
+        &mut self,
+        pid: u32,
+        directory: &str,
+        state: char,
+        mut seen: Observation,
+        devices: &mut Devices,
+    ) -> Observation {
+        seen.state = Some(state);
+        if !matches!(state, 'S' | 'D') {
+            return seen;
+        }
+        let line = self.read(directory, "syscall").unwrap_or_default();
+        let mut words = line.split(' ');
+        match words.next().map(str::trim) {
+            Some("running") => seen.state = Some('R'),
+            Some("-1") => seen.call = Some(("page fault", Call::Fault)),
+            number => {
+                seen.call = CALLS
+                    .iter()
+                    .find(|it| number.and_then(|it| it.parse().ok()) == Some(it.0))
+                    .map(|it| (it.1, it.2))
+            }
+        }
+        let call = seen.call.map(|(_, call)| call);
+        if let Some(Call::Sync | Call::Write | Call::Read) = call
+            && let Some(descriptor) =
+                words.next().and_then(|it| u32::from_str_radix(it.strip_prefix("0x")?, 16).ok())
+        {
+            self.describe_file(pid, descriptor, &mut seen, devices);
+        }
+        if state == 'D' || seen.file.is_some() {
+            seen.wchan =
+                self.read(directory, "wchan").filter(|wchan| wchan != "0" && !wchan.is_empty());
+            // It was read after the state, and the thread may have gone to sleep in between.
+            seen.state = self
+                .read(directory, "stat")
+                .as_deref()
+                .and_then(Stat::parse)
+                .map(|it| it.state)
+                .filter(|&it| it == 'D')
+                .or(seen.state);
+        } else if seen.is_postgres && call.is_none() && seen.state == Some('S') {
+            // A backend waits for a row lock just as it waits for its client. Its title tells them apart.
+            seen.waits_for_lock = match &seen.event {
+                Some(event) => event.kind == "Lock",
+                None => self
+                    .read(directory, "cmdline")
+                    .is_some_and(|title| title.trim_end_matches(['\0', ' ']).ends_with(" waiting")),
+            };
+            seen.queue_moves = seen.waits_for_lock && self.has_run_lately(pid, directory);
+        }
+        seen
+    }
+
+    fn describe_file(
+        &mut self,
+        pid: u32,
+        descriptor: u32,
+        seen: &mut Observation,
+        devices: &mut Devices,
+    ) {
+        let Ok(file) = std::fs::read_link(self.kernel.path(format!("/proc/{pid}/fd/{descriptor}")))
+        else {
+            return;
+        };
+        let info =
+            self.read(&format!("/proc/{pid}/fdinfo"), &descriptor.to_string()).unwrap_or_default();
+        let field = |key| info.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+        seen.device = devices.of_file(pid, &file, field("mnt_id:"));
+        // Pipes, sockets and terminals are where idle processes sleep.
+        let is_special = ["/dev", "/proc", "/sys"].iter().any(|top| file.starts_with(top))
+            && !file.starts_with("/dev/shm");
+        let is_fifo = seen.state == Some('S')
+            && self.read(&format!("/proc/{pid}"), "wchan").is_some_and(|it| it.contains("pipe"));
+        if file.is_absolute() && !is_fifo && (!is_special || seen.device.is_some()) {
+            seen.file = Some(file.to_string_lossy().into());
+            seen.syncs_each_write = field("flags:")
+                .and_then(|it| i32::from_str_radix(it, 8).ok())
+                .is_some_and(|it| it & libc::O_DSYNC != 0);
+        }
+    }
+
+    fn has_run_lately(&mut self, pid: u32, directory: &str) -> bool {
+        let Some(runs) = self.read(directory, "schedstat") else { return false };
+        let unchanged = self.earlier_waiters.get(&pid).filter(|(earlier, _)| *earlier == runs);
+        let changed = unchanged.map_or_else(Instant::now, |(_, changed)| *changed);
+        self.waiters.insert(pid, (runs, changed));
+        changed.elapsed() < MOVING
+    }
+}
