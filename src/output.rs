@@ -1,7 +1,7 @@
 //! Where a finished report goes: stdout, and files that are replaced atomically.
 
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,7 +28,14 @@ pub struct Destination(PathBuf);
 impl Destination {
     pub fn check(given: &Path) -> Result<Self> {
         let shown = given.display();
-        // A link is written through, not replaced.
+        // A link is written through, unless another user could have planted it.
+        if let Some(link) = given.symlink_metadata().ok().filter(std::fs::Metadata::is_symlink) {
+            let is_trusted = [0, nix::unistd::geteuid().as_raw()].contains(&link.uid());
+            ensure!(
+                is_trusted,
+                "cannot write {shown}: it is a link that another user made; choose another name"
+            );
+        }
         let path = given.canonicalize().unwrap_or_else(|_| given.into());
         if let Ok(existing) = path.metadata() {
             ensure!(
@@ -49,7 +56,12 @@ impl Destination {
         Ok(destination)
     }
 
-    /// The same, for a file that must not replace one of `inputs`.
+    /// A file of ours, which is replaced under this very name.
+    pub fn own(path: &Path) -> Self {
+        Self(path.into())
+    }
+
+    /// Checks a file that must not replace one of `inputs`.
     pub fn apart_from(given: &Path, inputs: &[&PathBuf]) -> Result<Self> {
         let resolved =
             |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();

@@ -7,6 +7,7 @@ use crate::support::power_cut::{Storage, cut_and_verify};
 use crate::support::{Draw, fsyncprobe, ms, run};
 use crate::{count, fio, heading, setting};
 
+#[allow(clippy::unnecessary_wraps, reason = "all benchmarks have one type")]
 pub fn power_cuts() -> Result<()> {
     let seeds: Vec<_> = (0..setting("RUNS", 20) as u64).collect();
     heading(&["filesystem", "storage", "must exit with", "right"]);

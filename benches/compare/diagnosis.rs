@@ -56,6 +56,7 @@ pub fn identical() -> Result<()> {
 }
 
 /// `ONLY` chooses cases by name, and `SEED` is the first seed.
+#[allow(clippy::unnecessary_wraps, reason = "all benchmarks have one type")]
 pub fn table() -> Result<()> {
     let (runs, seed, only) = (setting("RUNS", 20), setting("SEED", 0), std::env::var("ONLY").ok());
     let cases = CASES

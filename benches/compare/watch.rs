@@ -66,14 +66,14 @@ pub fn cost_and_accuracy() -> Result<()> {
 
     let [alone, watched, again] = paired(5, || {
         let alone = tps(&mut server.inserts(200, 3)?)?;
-        let (watched, watcher) = std::thread::scope(|scope| {
-            let watcher = scope.spawn(|| report(&mut watch(3)));
+        let (watched, observer) = std::thread::scope(|scope| {
+            let observer = scope.spawn(|| report(&mut watch(3)));
             (
                 server.inserts(200, 3).and_then(|mut it| tps(&mut it)),
-                watcher.join().expect("it does not panic"),
+                observer.join().expect("it does not panic"),
             )
         });
-        watcher?;
+        observer?;
         Ok([alone, watched?, tps(&mut server.inserts(200, 3)?)?])
     })?;
     println!(

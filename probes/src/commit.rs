@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use nix::errno::Errno;
 
-use crate::control::{Pacer, Run};
+use crate::control::{Pace, Pacer, Run};
 use crate::data::Buffer;
 use crate::error::{Error, Result};
 use crate::pattern::{Pattern, SyncMethod, Writes};
@@ -170,14 +170,19 @@ impl<'a> Log<'a> {
         let mut recorder = Recorder::start(run);
         let resumed = self.workspace.next_due.filter(|_| run.limit.resume);
         let mut pacer = Pacer { pace: run.limit.pace, due: resumed.unwrap_or_else(Instant::now) };
+        // A clock read costs a twentieth of an unsynced write, so none is spent idly.
+        let has_sync_call = self.pattern.method.has_call();
+        let is_back_to_back =
+            pacer.pace == Pace::FlatOut && matches!(self.pattern.writes, Writes::InPlace { .. });
+        let mut ended = Instant::now();
         while recorder.wants_more() && run.control.proceed().is_ok() {
             self.stage(1, run.control)?;
             let late = pacer.wait(run.control);
-            let began = Instant::now();
+            let began = if is_back_to_back { ended } else { Instant::now() };
             let bytes = self.write().map_err(|error| self.explain(error))?;
             let written = Instant::now();
             self.sync()?;
-            let ended = Instant::now();
+            ended = if has_sync_call { Instant::now() } else { written };
             recorder.commit([began, written, ended], late, bytes);
             pacer.advance(began, ended);
             self.advance();

@@ -17,21 +17,25 @@ impl Control {
         self.cancelled.store(cancelled, Relaxed);
     }
 
+    #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.cancelled.load(Relaxed)
     }
 
     /// A number that changes as long as no call hangs.
+    #[inline]
     pub fn pulse(&self) -> u64 {
         self.pulse.load(Relaxed)
     }
 
     /// Records that a call has returned.
+    #[inline]
     pub fn beat(&self) {
         // No locked instruction in the timed loop: a lost update is harmless.
         self.pulse.store(self.pulse().wrapping_add(1), Relaxed);
     }
 
+    #[inline]
     pub(crate) fn proceed(&self) -> Result<()> {
         self.beat();
         if self.is_cancelled() {
@@ -97,6 +101,7 @@ pub(crate) struct Pacer {
 
 impl Pacer {
     /// Waits for the next operation's turn, and returns how late it is.
+    #[inline]
     pub fn wait(&self, control: &Control) -> Duration {
         if self.pace == Pace::FlatOut {
             return Duration::ZERO;
@@ -109,6 +114,7 @@ impl Pacer {
         }
     }
 
+    #[inline]
     pub fn advance(&mut self, began: Instant, ended: Instant) {
         match self.pace {
             Pace::FlatOut => {}

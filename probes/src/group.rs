@@ -16,6 +16,10 @@ use crate::workspace::Workspace;
 /// half of them. Without it the model beats any real server.
 const ROUND_TRIP: Duration = Duration::from_micros(100);
 
+/// The CPU time of the smallest transaction. With many clients it delays the
+/// next leader, and so the next flush.
+const WORK: Duration = Duration::from_micros(30);
+
 struct Wal<'a> {
     /// Absent while a leader flushes: this is `WALWriteLock`.
     log: Option<Log<'a>>,
@@ -94,6 +98,10 @@ impl<'a> Group<'a> {
                 wal.recorder.op(began, Instant::now(), bytes);
             }
             drop(wal);
+            let woken = Instant::now();
+            while woken.elapsed() < WORK {
+                std::hint::spin_loop();
+            }
             std::thread::sleep(ROUND_TRIP);
         }
     }

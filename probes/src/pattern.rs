@@ -20,6 +20,10 @@ pub enum SyncMethod {
 }
 
 impl SyncMethod {
+    pub(crate) fn has_call(self) -> bool {
+        matches!(self, Self::Fdatasync | Self::Fsync | Self::FsyncWritethrough)
+    }
+
     pub(crate) fn open_flag(self) -> OFlag {
         match self {
             Self::OpenDatasync => OFlag::O_DSYNC,

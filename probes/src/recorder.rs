@@ -12,6 +12,9 @@ const TIMELINE_BUCKETS: usize = 128;
 const SLOW_OPS_KEPT: usize = 64;
 /// Anything quicker is no pause, whatever the storage.
 const SLOW_FROM: Duration = Duration::from_millis(20);
+/// Operations reach the histograms this many at a time. One by one, each would
+/// find them pushed out of the CPU's cache by the write before it.
+const BATCH: usize = 512;
 const DAY_NS: u64 = 86_400_000_000_000;
 
 /// The durations of one kind of call.
@@ -87,6 +90,15 @@ pub(crate) struct Recorder {
     bucket: Bucket,
     bucket_end: Instant,
     slow: BinaryHeap<Reverse<(Duration, Instant)>>,
+    ops: u64,
+    pending: Vec<Pending>,
+}
+
+/// Nanoseconds in all, and in the write and the sync where it has such halves.
+#[derive(Clone, Copy)]
+struct Pending {
+    total: u64,
+    halves: Option<(u64, u64)>,
 }
 
 impl Recorder {
@@ -105,6 +117,7 @@ impl Recorder {
             bucket_width: Duration::from_micros(15_625),
         };
         let slow = BinaryHeap::with_capacity(SLOW_OPS_KEPT + 1);
+        let pending = Vec::with_capacity(BATCH);
         (run.on_start)();
         sample.began = SystemTime::now();
         let origin = Instant::now();
@@ -117,32 +130,52 @@ impl Recorder {
             bucket_end: origin + sample.bucket_width,
             sample,
             slow,
+            ops: 0,
+            pending,
         }
     }
 
     #[inline]
     pub fn wants_more(&self) -> bool {
         self.sample.bytes < self.limit.bytes
-            && (self.last < self.deadline || self.sample.total.histogram.len() < self.limit.min_ops)
+            && (self.last < self.deadline || self.ops < self.limit.min_ops)
     }
 
     /// Records an operation of two halves that began `late` after its turn.
     #[inline]
     pub fn commit(&mut self, [began, written, ended]: [Instant; 3], late: Duration, bytes: u64) {
-        let (write, sync) = (nanos(written - began), nanos(ended - written));
-        self.sample.write.record(write);
-        self.sample.sync.record(sync);
-        self.record(began, ended, write + sync, nanos(late), bytes);
+        let write = nanos(written - began);
+        let sync = if ended == written { 0 } else { nanos(ended - written) };
+        let pending = Pending { total: write + sync + nanos(late), halves: Some((write, sync)) };
+        self.record(began, ended, write + sync, pending, bytes);
     }
 
     #[inline]
     pub fn op(&mut self, began: Instant, ended: Instant, bytes: u64) {
-        self.record(began, ended, nanos(ended - began), 0, bytes);
+        let took = nanos(ended - began);
+        self.record(began, ended, took, Pending { total: took, halves: None }, bytes);
+    }
+
+    fn drain(&mut self) {
+        for Pending { total, halves } in self.pending.drain(..) {
+            self.sample.total.record(total);
+            if let Some((write, sync)) = halves {
+                self.sample.write.record(write);
+                // No time at all means that the method has no sync call.
+                if sync > 0 {
+                    self.sample.sync.record(sync);
+                }
+            }
+        }
     }
 
     #[inline]
-    fn record(&mut self, began: Instant, ended: Instant, took: u64, late: u64, bytes: u64) {
-        self.sample.total.record(took + late);
+    fn record(&mut self, began: Instant, ended: Instant, took: u64, pending: Pending, bytes: u64) {
+        self.pending.push(pending);
+        if self.pending.len() == BATCH {
+            self.drain();
+        }
+        self.ops += 1;
         self.sample.bytes += bytes;
         self.last = self.last.max(ended);
         while ended >= self.bucket_end {
@@ -193,7 +226,8 @@ impl Recorder {
 
     /// Adds the operations of a stream that ran in parallel. The timeline
     /// stays that of this one.
-    pub fn absorb(&mut self, other: &Self) {
+    pub fn absorb(&mut self, mut other: Self) {
+        other.drain();
         let (mine, theirs) = (&mut self.sample.total, &other.sample.total);
         mine.histogram.add(&theirs.histogram).expect("both have the same bounds");
         mine.sum_ns += theirs.sum_ns;
@@ -206,6 +240,7 @@ impl Recorder {
     }
 
     pub fn finish(mut self) -> Sample {
+        self.drain();
         self.sample.timeline.push(self.bucket);
         self.sample.elapsed = self.last - self.origin;
         let slow = self.slow.iter().map(|&Reverse((took, began))| SlowOp {

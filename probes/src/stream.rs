@@ -97,7 +97,7 @@ pub(crate) fn run(area: &mut Area, stream: Stream, jobs: u32, run: &mut Run) -> 
         }
         lane.drive(own, &mut recorder, || true)?;
         threads.into_iter().try_for_each(|thread| {
-            recorder.absorb(&thread.join().expect("no stream panics")?);
+            recorder.absorb(thread.join().expect("no stream panics")?);
             Ok(())
         })
     })?;

@@ -35,8 +35,31 @@ pub fn judge(id: &str, target: &Target, diagnosis: &Diagnosis) -> Check {
             ..check(target, rule, Outcome::Fail, Some(finding.summary.clone()))
         };
     }
-    let doubt = why_unseen(id, target);
+    let doubt =
+        why_unseen(id, target).or_else(|| why_masked(id, target, diagnosis).map(Into::into));
     check(target, rule, if doubt.is_some() { Outcome::Inconclusive } else { Outcome::Pass }, doubt)
+}
+
+/// The signs are there, but something kept the rule from deciding.
+fn why_masked(id: &str, target: &Target, diagnosis: &Diagnosis) -> Option<&'static str> {
+    const CAUSES: [&str; 3] = ["slow-flush", "slow-write", "slow-commit"];
+    let has_cause = CAUSES[..2]
+        .iter()
+        .chain(&["fs-overhead"])
+        .any(|id| diagnosis.finding(id, &target.label).is_some());
+    let fell =
+        || signs::commits_fell_from(target).is_some() && target.result("recheck.commit").is_none();
+    match id {
+        "stalls" if signs::pauses(target).len() > 1 => {
+            Some("commits paused, though a limit may be the cause")
+        }
+        "throttled" if fell() => Some("commits slowed down, and this run could not follow that up"),
+        "degraded" if target.stacks().any(|it| it.kernel_log.is_none()) => {
+            Some("the kernel log is unreadable; run as root")
+        }
+        _ => (CAUSES.contains(&id) && signs::commits_are_slow(target) && !has_cause)
+            .then_some("commits are slow, and their parts could not be told apart"),
+    }
 }
 
 fn why_unseen(id: &str, target: &Target) -> Option<String> {

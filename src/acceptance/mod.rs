@@ -6,6 +6,7 @@ mod policy;
 mod reproduce;
 mod require;
 mod rule;
+mod shortfall;
 #[cfg(test)]
 mod tests;
 
@@ -73,7 +74,9 @@ pub fn selection(
     let for_findings: Vec<_> = for_findings.map(|&id| id.to_owned()).collect();
     selection.only.extend(for_findings);
     selection.only.extend(baseline.iter().flat_map(|it| it.probes()));
-    if selection.only.is_empty() {
+    let lacks_soak = parameters.soak.is_some()
+        && !selection.only.iter().any(|id| id != "unbroken.commit" && catalog::get(id).is_commit());
+    if selection.only.is_empty() || lacks_soak {
         selection.only.push("commit.fdatasync".into());
     }
     selection.diagnose = policy.forbid.iter().any(|id| !forbid::probes_for(id).is_empty());
@@ -87,7 +90,13 @@ pub fn selection(
     Ok(selection)
 }
 
-pub fn judge(report: &Report, policy: &Policy, baseline: Option<&Baseline>) -> Vec<Check> {
+/// `asked` is how the figures were to be measured.
+pub fn judge(
+    report: &Report,
+    policy: &Policy,
+    baseline: Option<&Baseline>,
+    asked: &Parameters,
+) -> Vec<Check> {
     let diagnosis = diagnose(report);
     let durable = (!policy.allow.iter().chain(&policy.forbid).any(|id| id == "not-durable"))
         .then_some("not-durable");
@@ -101,22 +110,20 @@ pub fn judge(report: &Report, policy: &Policy, baseline: Option<&Baseline>) -> V
         let forbidden = forbidden.map(|id| forbid::judge(id, target, &diagnosis));
         let regressions =
             baseline.map(|it| it.judge(target, index, &parameters)).unwrap_or_default();
-        required.chain(forbidden).chain(regressions).collect::<Vec<_>>()
+        let doubt = if report.complete {
+            shortfall::of(target, &parameters, asked)
+        } else {
+            Some("the run did not reach its end".into())
+        };
+        let mut checks: Vec<_> = required.chain(forbidden).chain(regressions).collect();
+        for check in
+            checks.iter_mut().filter(|check| doubt.is_some() && check.outcome == Outcome::Pass)
+        {
+            (check.outcome, check.reason) = (Outcome::Inconclusive, doubt.clone());
+        }
+        checks
     };
-    let mut checks: Vec<_> = report
-        .targets
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| !it.is_total)
-        .flat_map(of_target)
-        .collect();
-    for check in
-        checks.iter_mut().filter(|check| !report.complete && check.outcome == Outcome::Pass)
-    {
-        (check.outcome, check.reason) =
-            (Outcome::Inconclusive, Some("the run did not reach its end".into()));
-    }
-    checks
+    report.targets.iter().enumerate().filter(|(_, it)| !it.is_total).flat_map(of_target).collect()
 }
 
 fn check(target: &Target, rule: String, outcome: Outcome, reason: Option<String>) -> Check {

@@ -112,7 +112,7 @@ impl Policy {
         match key {
             "version" | "name" | "description" => {}
             "require" => {
-                self.require.push(value.parse().with_context(|| format!("rule '{value:.80}'"))?)
+                self.require.push(value.parse().with_context(|| format!("rule '{value:.80}'"))?);
             }
             "forbid" => self.forbid.push(finding(value)?),
             "allow" => self.allow.push(finding(value)?),
@@ -130,7 +130,7 @@ impl Policy {
                         .ok()
                         .filter(|it| (1..=256).contains(it))
                         .context("jobs is from 1 to 256")?,
-                )
+                );
             }
             _ => bail!(
                 "unknown key '{key:.80}'{}; there are {}",

@@ -1,1 +1,142 @@
+//! Rules, policies and their judgement, on scripted figures.
 
+use super::{BUILT_IN, Policy, Rule, judge};
+use crate::report::samples::{commits, run, target};
+use crate::report::{
+    Check, Metric, Outcome, Parameters, ProbeResult, Seconds, Statistic, Target, Window,
+};
+
+fn judged(rule: &str, result: ProbeResult) -> Check {
+    let report = run(vec![Target { results: vec![result], ..target("a", "sda", 1.0) }]);
+    let policy = Policy { require: vec![rule.parse().unwrap()], ..Policy::default() };
+    judge(&report, &policy, None, &Parameters::default()).remove(0)
+}
+
+fn rounds(means: &[f64]) -> ProbeResult {
+    commits("commit.fdatasync", means)
+}
+
+#[test]
+fn limits_are_read_in_their_units() {
+    let limit = |text: &str| text.parse::<Rule>().unwrap().limit.to_string();
+    assert_eq!(limit("engine.etcd.sync.p99 < 10ms"), "10000");
+    assert_eq!(limit("commit.fdatasync.p99.9\u{a0}≤ 1.5 s"), "1500000");
+    assert_eq!(limit("bulk.buffered.throughput>200MB/s"), "200000000");
+    assert_eq!(limit("group.16.ops_per_s >= 2000"), "2000");
+}
+
+#[test]
+fn a_rule_that_could_mislead_is_refused() {
+    let cases = [
+        ("commit.fdatasync.p99 < 1,500ms", "comma"),
+        ("commit.fdatasync.p98 < 1ms", "did you mean 'p99'"),
+        ("fdatasync.p99 < 1ms", "did you mean 'commit.fdatasync'"),
+        ("commit.open_sync.sync.p99 < 1ms", "no sync call"),
+        ("bulk.direct.throughput > 200Mb/s", "bits or bytes"),
+        ("commit.fdatasync.mean < 200MB/s", "no unit for this metric"),
+    ];
+    for (rule, message) in cases {
+        let error = rule.parse::<Rule>().unwrap_err().to_string();
+        assert!(error.contains(message), "{rule}: {error}");
+    }
+}
+
+#[test]
+fn a_version_1_policy_still_reads_also_from_a_word_processor() {
+    let frozen = include_str!("../../tests/frozen/policy-1.toml");
+    let policy = Policy::parse(frozen).unwrap();
+    assert_eq!((policy.require.len(), policy.forbid.len(), policy.allow.len()), (3, 2, 1));
+    assert_eq!(
+        (policy.parameters.jobs, policy.parameters.cache_size.unwrap().0),
+        (Some(4), 64 << 30)
+    );
+    assert_eq!(Policy::parse(&frozen.replace(' ', "\u{a0}").replace('"', "”")).unwrap(), policy);
+    assert!(BUILT_IN.iter().all(|(_, text)| Policy::parse(text).is_ok()));
+}
+
+#[test]
+fn a_policys_error_names_its_line() {
+    let error = |text| format!("{:#}", Policy::parse(text).unwrap_err());
+    assert!(
+        error("\nrequires = []")
+            .starts_with("line 2: unknown key 'requires' (did you mean 'require'?)")
+    );
+    assert!(
+        error("require = [\n'commit.fsync.max < 1s',\n'commit.fsync.p99 < 10',\n]")
+            .starts_with("line 3")
+    );
+    assert!(error("# nothing\nrequire = []").contains("empty"));
+    assert!(error("version = 2\nnovelty = 1").contains("newer"));
+}
+
+#[test]
+fn it_never_passes_by_accident() {
+    let outcome = |rule, means: &[f64]| judged(rule, rounds(means)).outcome;
+    let (steady, mean) = ([1000.0; 6], "commit.fdatasync.mean < 2ms");
+    assert_eq!(outcome(mean, &steady), Outcome::Pass);
+    assert_eq!(outcome(mean, &[3000.0; 6]), Outcome::Fail);
+    assert_eq!(
+        outcome("commit.fdatasync.p999 < 1s", &steady),
+        Outcome::Inconclusive,
+        "600 operations"
+    );
+    assert_eq!(outcome("commit.fsync.mean < 1s", &steady), Outcome::Inconclusive, "not run");
+    assert_eq!(
+        outcome(mean, &[300.0, 500.0, 700.0, 900.0, 1100.0, 1300.0]),
+        Outcome::Inconclusive,
+        "drifting"
+    );
+    assert_eq!(
+        outcome(mean, &[1300.0, 2500.0, 1300.0, 2500.0, 1300.0, 2500.0]),
+        Outcome::Inconclusive,
+        "within the noise"
+    );
+}
+
+#[test]
+fn in_a_soak_every_window_has_to_hold() {
+    let metric = Metric::Latency(Statistic::P99);
+    let window = Window {
+        metric,
+        value: 50_000.0,
+        start: jiff::Timestamp::UNIX_EPOCH,
+        seconds: Seconds(60.0),
+    };
+    let check = judged(
+        "commit.fdatasync.p99 < 10ms",
+        ProbeResult { worst_windows: vec![window], ..rounds(&[1000.0; 6]) },
+    );
+    assert_eq!(
+        (check.outcome, check.value, check.margin),
+        (Outcome::Fail, Some(50_000.0), Some(-4.0))
+    );
+    assert!(check.reproduce.unwrap().contains("--fdatasync=1"));
+}
+
+#[test]
+fn nothing_passes_that_was_measured_less_than_asked() {
+    let report = run(vec![target("a", "sda", 1000.0)]);
+    let policy = Policy::parse("require = 'commit.fdatasync.mean < 1s'").unwrap();
+    let outcome = |asked| judge(&report, &policy, None, &asked)[0].outcome;
+    assert_eq!(outcome(Parameters::default()), Outcome::Pass);
+    assert_eq!(
+        outcome(Parameters { soak: Some(Seconds(60.0)), ..Parameters::default() }),
+        Outcome::Inconclusive
+    );
+    assert_eq!(
+        outcome(Parameters {
+            cache_size: Some(crate::report::Bytes::mib(64)),
+            ..Parameters::default()
+        }),
+        Outcome::Inconclusive
+    );
+}
+
+#[test]
+fn a_soak_with_no_rule_on_commits_soaks_the_default() {
+    let parameters = Parameters { soak: Some(Seconds(60.0)), ..Parameters::default() };
+    let selection =
+        super::selection(&Policy::parse("forbid = 'stalls'").unwrap(), None, &parameters).unwrap();
+    let plan = crate::measure::plan::Plan::new(parameters, selection).unwrap();
+    assert_eq!(plan.steps().map(|step| &step.probe.id).collect::<Vec<_>>(), ["commit.fdatasync"]);
+}

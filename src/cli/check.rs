@@ -8,7 +8,7 @@ use crate::acceptance::{self, BUILT_IN, Baseline, Policy};
 use crate::measure::Session;
 use crate::measure::plan::Plan;
 use crate::output::{self, Destination};
-use crate::report::{Body, Parameters, Report};
+use crate::report::{Body, Bytes, Parameters, Report};
 use crate::{Ending, console, import, values};
 
 #[derive(clap::Args)]
@@ -70,13 +70,16 @@ pub fn execute(args: &Args) -> Result<Ending> {
             .transpose()?
             .map(|it| (it, None)),
     );
+    let parameters = args.parameters(&policy, baseline.as_ref());
     let judged = |mut report: Report| {
         if args.output.redact {
             // A reason may quote a finding, so it too is written from redacted figures.
             crate::redact::redact(&mut report);
         }
         Report {
-            body: Body::Check { checks: acceptance::judge(&report, &policy, baseline.as_ref()) },
+            body: Body::Check {
+                checks: acceptance::judge(&report, &policy, baseline.as_ref(), &parameters),
+            },
             ..report
         }
     };
@@ -84,16 +87,15 @@ pub fn execute(args: &Args) -> Result<Ending> {
     let report = if let Some(path) = &args.report {
         judged(args.saved(path)?)
     } else {
-        let parameters = args.parameters(&policy, baseline.as_ref());
         let selection = acceptance::selection(&policy, baseline.as_ref(), &parameters)?;
-        let plan = Plan::new(parameters, selection)?;
+        let plan = Plan::new(parameters.clone(), selection)?;
         let (targets, start) =
             (args.trust.targets(&args.targets, &args.measure.destroy)?, Start::now());
         let mut session = Session::open(&targets, &targets.intent_to_write())?;
         session.allow_busy = args.measure.allow_busy;
         session.begin(&plan)?;
         session.measure(&plan, &mut |so_far| {
-            output.refresh(|| judged(start.report(Body::Show, so_far)))
+            output.refresh(|| judged(start.report(Body::Show, so_far)));
         });
         judged(start.report(Body::Show, session.close()))
     };
@@ -139,7 +141,25 @@ impl Args {
     /// The flags, then the policy, then the way that the baseline was measured.
     fn parameters(&self, policy: &Policy, baseline: Option<&Baseline>) -> Parameters {
         let then = baseline.and_then(|it| it.report.origin.parameters.clone()).unwrap_or_default();
-        let then = Parameters { duration: None, soak: None, ..then };
+        // A saved report is input like any other, and keeps to the flags' limits.
+        let block =
+            |size: Option<Bytes>| size.filter(|it| values::block_size(&it.0.to_string()).is_ok());
+        let bulk =
+            |size: Option<Bytes>| size.filter(|it| values::bulk_size(&it.0.to_string()).is_ok());
+        let then = Parameters {
+            block_size: block(then.block_size),
+            entry_size: block(then.entry_size),
+            size: bulk(then.size),
+            cache_size: bulk(then.cache_size),
+            jobs: then.jobs.filter(|jobs| (1..=256).contains(jobs)),
+            rate: then.rate.filter(|rate| values::rate(&rate.to_string()).is_ok()),
+            ..Parameters::default()
+        };
+        if let Some(size) = then.size.max(then.cache_size).filter(|_| self.report.is_none()) {
+            console::say(&format!(
+                "the baseline used a --size or --cache-size of {size}, and so does this run"
+            ));
+        }
         self.measure.parameters_or(&[&policy.parameters, &then])
     }
 

@@ -137,7 +137,7 @@ impl MeasureArgs {
             depth: Depth::of(self.quick, self.thorough),
             duration: or(self.duration, others, |it| it.duration),
             soak: or(self.soak, others, |it| it.soak),
-            block_size: or(self.block_size, others, |it| it.block_size).or(Some(Bytes::kib(8))),
+            block_size: or(self.block_size, others, |it| it.block_size),
             entry_size: or(self.block_size, others, |it| it.entry_size),
             size: or(self.size, others, |it| it.size),
             cache_size: or(self.cache_size, others, |it| it.cache_size),

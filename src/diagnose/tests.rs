@@ -1,1 +1,156 @@
+//! The rules and the recommendation, on scripted figures.
 
+use crate::report::samples::{bulk, commits, run, target};
+use crate::report::{Report, Seconds, SlowOp, Stack, Target};
+
+fn ids(report: &Report) -> Vec<&'static str> {
+    report.diagnosis.findings.iter().map(|finding| finding.id).collect()
+}
+
+fn wal(report: &Report) -> Option<&str> {
+    report.diagnosis.recommendation.as_ref()?.wal.as_deref()
+}
+
+fn with_stack(mut target: Target, change: impl FnOnce(&mut Stack)) -> Target {
+    change(target.stack.as_mut().unwrap());
+    target
+}
+
+fn nobarrier(label: &str, commit_us: f64) -> Target {
+    with_stack(target(label, "sdb", commit_us), |it| {
+        it.filesystem.as_mut().unwrap().options.push("nobarrier".into());
+    })
+}
+
+#[test]
+fn the_verdict_leads_with_commits_even_beside_a_bulk_gap() {
+    let mut array = target("array", "sde", 8460.0);
+    array.results[0] = bulk("bulk.buffered", 30.0);
+    let report = run(vec![target("internal", "sda", 670.0), array]);
+    assert_eq!(ids(&report), ["commit-gap", "slow-flush", "bulk-gap"]);
+    assert!(report.diagnosis.verdict.starts_with(
+        "array commits 12.6x slower than internal, though it streams data only 2.7x slower."
+    ));
+}
+
+#[test]
+fn a_gap_needs_a_quarter_of_a_millisecond() {
+    assert!(
+        !ids(&run(vec![target("a", "sda", 40.0), target("b", "sdb", 200.0)]))
+            .contains(&"commit-gap")
+    );
+    assert!(
+        ids(&run(vec![target("a", "sda", 40.0), target("b", "sdb", 300.0)]))
+            .contains(&"commit-gap")
+    );
+}
+
+#[test]
+fn a_target_that_is_not_durable_never_wins_unless_it_is_vouched_for() {
+    let report = run(vec![target("honest", "sda", 1500.0), nobarrier("quick", 60.0)]);
+    assert_eq!(wal(&report), Some("honest"));
+    assert!(report.diagnosis.finding("commit-gap", "honest").unwrap().summary.contains("not fair"));
+
+    let vouched = Target { protected: true, ..nobarrier("quick", 60.0) };
+    assert_eq!(wal(&run(vec![target("honest", "sda", 1500.0), vouched.clone()])), Some("quick"));
+    assert_eq!(
+        wal(&run(vec![
+            with_stack(vouched, |it| it.filesystem.as_mut().unwrap().kind = "tmpfs".into())
+        ])),
+        None
+    );
+}
+
+#[test]
+fn a_winner_that_may_be_lying_is_named_with_the_proviso() {
+    let verdict =
+        run(vec![target("slow", "sda", 5000.0), target("quick", "sdb", 60.0)]).diagnosis.verdict;
+    assert!(
+        verdict
+            .split(". ")
+            .any(|it| it.contains("WAL on quick") && it.contains("only if its cache is protected")),
+        "{verdict}"
+    );
+}
+
+#[test]
+fn zero_flushes_convict_only_over_a_write_back_cache() {
+    let unflushed = |cache: Option<&str>| {
+        let mut target = with_stack(target("a", "sda", 700.0), |it| {
+            it.devices[0].write_cache = cache.map(Into::into);
+        });
+        target.results[1].device.as_mut().unwrap().flushes_per_op = Some(0.0);
+        ids(&run(vec![target]))
+    };
+    assert_eq!(unflushed(Some("write back")), ["not-durable"]);
+    assert!(unflushed(Some("write through")).is_empty() && unflushed(None).is_empty());
+}
+
+#[test]
+fn a_steady_target_beats_one_that_stalls_while_it_is_nearly_as_fast() {
+    let mut stalling = target("stalling", "sda", 600.0);
+    let pause = |second| SlowOp {
+        at: jiff::Timestamp::from_second(second).unwrap(),
+        seconds: Seconds(0.3),
+        path_change: None,
+        busiest_writer: None,
+    };
+    // The gap of 12 s went to another target.
+    stalling.results[1].slow_ops = [0, 4, 16, 20].map(pause).into();
+    let report = run(vec![stalling.clone(), target("steady", "sdb", 900.0)]);
+    assert_eq!(report.diagnosis.finding("stalls", "stalling").unwrap().evidence["period_s"], 4.0);
+    assert_eq!(wal(&report), Some("steady"));
+    assert_eq!(wal(&run(vec![stalling, target("steady", "sdb", 9000.0)])), Some("stalling"));
+}
+
+#[test]
+fn the_default_method_stays_unless_another_is_clearly_better() {
+    let method = |micros: f64| {
+        let mut target = target("a", "sda", 1000.0);
+        target
+            .results
+            .push(commits("commit.open_datasync", &[micros * 0.99, micros, micros * 1.01]));
+        run(vec![target]).diagnosis.recommendation.unwrap().wal_sync_method.unwrap()
+    };
+    assert_eq!([method(900.0), method(500.0)], ["fdatasync", "open_datasync"]);
+}
+
+#[test]
+fn the_next_step_fits_the_stack() {
+    let advice = |id, change: fn(&mut Stack)| {
+        let mut target = with_stack(target("a", "sda", 9000.0), change);
+        if id == "slow-commit" {
+            target.results[1].device = None;
+        }
+        run(vec![target]).diagnosis.finding(id, "a").unwrap().advice.clone()
+    };
+    assert!(
+        advice("slow-flush", |it| it.devices[0].controller = Some("megaraid_sas".into()))
+            .contains("storcli")
+    );
+    assert!(
+        advice("slow-flush", |it| it.devices[0].transport = Some("Fibre Channel".into()))
+            .contains("vendor")
+    );
+    assert!(
+        advice("slow-flush", |it| it.devices[0].model = Some("Amazon Elastic Block Store".into()))
+            .contains("burst credits")
+    );
+    assert!(
+        advice("slow-commit", |it| it.filesystem.as_mut().unwrap().kind = "zfs".into())
+            .contains("log device")
+    );
+    assert!(
+        advice("slow-commit", |it| it.filesystem.as_mut().unwrap().kind = "nfs4".into())
+            .contains("server")
+    );
+}
+
+#[test]
+fn every_finding_is_explained_in_the_docs() {
+    let docs = include_str!("../../docs/findings.md");
+    assert_eq!(
+        super::finding_ids().filter(|id| !docs.contains(&format!("`{id}`"))).collect::<Vec<_>>(),
+        [""; 0]
+    );
+}

@@ -10,6 +10,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -83,8 +84,9 @@ impl LedgerWriter {
         self.path.iter().for_each(|path| drop(std::fs::remove_file(path)));
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failed
+    /// Whether its last line may not have arrived: Ctrl-C ends a whole pipeline.
+    pub fn may_lack_its_end(&self) -> bool {
+        self.failed || (!self.is_regular && crate::measure::signals::received().is_some())
     }
 
     pub fn begin(&mut self, Header { run, previous, method }: &Header) -> Result<()> {
@@ -121,8 +123,8 @@ impl LedgerWriter {
     }
 
     fn start_over(&mut self, path: &Path, last: &str) -> Result<()> {
-        Destination::check(path)?.replace(&format!("{}{last}", self.header), true)?;
-        self.file = File::options().append(true).open(path)?;
+        Destination::own(path).replace(&format!("{}{last}", self.header), true)?;
+        self.file = File::options().append(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
         self.sync_name()
     }
 }

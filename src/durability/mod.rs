@@ -19,6 +19,9 @@ use crate::report::{Durability, Outcome, Seconds, Stack};
 use crate::target::Kind;
 use ledger::{Header, Ledger, LedgerWriter};
 
+/// What a pipe to another machine may have had in flight when the power went.
+const MOST_LAG: u64 = 64;
+
 pub struct Writing<'a> {
     pub ledger: &'a Path,
     pub method: &'a str,
@@ -73,7 +76,7 @@ pub fn write(session: &mut Session, writing: &Writing) -> Result<Durability> {
             Err(anyhow::Error::msg(other.err().unwrap_or_else(|| "interrupted".into())))
         }
     };
-    if ledger.has_failed() {
+    if ledger.may_lack_its_end() {
         // The ledger cannot say that this was no power cut, so the records must.
         ask(side, store::Request::MarkEnded).ok();
     }
@@ -178,12 +181,21 @@ pub fn verify(session: &mut Session, ledger: &Ledger, failover: bool) -> Result<
         removal(side)
     };
     session.notes.push(note);
+    // One record may have been under way, and the line of another cut off.
+    let lag = found.newest.saturating_sub(ledger.acknowledged);
+    if lag > 2 {
+        session.notes.push(format!("The ledger ends {lag} records before the newest one here; a loss among those cannot be seen."));
+    }
+    result.ledger_lags = lag > MOST_LAG;
     result.ended_normally |= found.marked_ended;
     (result.checked, result.out_of_order) = (Some(found.checked), Some(found.out_of_order));
     (result.lost, result.torn) = (Some(found.lost), Some(found.torn));
     result.outcome = Some(match found.lost + found.torn {
         1.. => Outcome::Fail,
-        _ if ledger.acknowledged == 0 || (result.ended_normally && !failover) => {
+        _ if ledger.acknowledged == 0
+            || result.ledger_lags
+            || (result.ended_normally && !failover) =>
+        {
             Outcome::Inconclusive
         }
         _ => Outcome::Pass,

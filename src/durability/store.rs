@@ -45,6 +45,8 @@ pub struct Found {
     pub lost: u64,
     pub torn: u64,
     pub out_of_order: u64,
+    /// The highest record number that is there.
+    pub newest: u64,
     pub vanished: bool,
     pub marked_ended: bool,
 }
@@ -217,21 +219,34 @@ fn verify(
         ));
     }
     let mut record = buffer(1);
+    let mut newest = 0;
     let mut fate = |number, slot| {
         control.beat();
-        // What cannot be read, or lies past a truncated file's end, is lost.
-        let read = file.read_exact_at(&mut record, base + slot * RECORD);
-        read.map_or(Fate::Lost, |()| record::fate(&record, run, number, slot))
+        match file.read_exact_at(&mut record, base + slot * RECORD) {
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                return Ok(Fate::Lost);
+            }
+            read => {
+                read.context("cannot read the records; verify again once the storage is back")?;
+            }
+        }
+        let ours = record::sectors(&record, slot).flatten().filter(|found| found.0 == run);
+        newest = ours.map(|found| found.1).fold(newest, u64::max);
+        anyhow::Ok(record::fate(&record, run, number, slot))
     };
-    let mut found = Found { marked_ended: fate(1, END_SLOT) == Fate::Kept, ..Found::default() };
+    let mut found = Found { marked_ended: fate(1, END_SLOT)? == Fate::Kept, ..Found::default() };
+    // The slots that the ledger never reached show how far it lags.
+    for slot in acknowledged..SLOTS {
+        fate(0, slot)?;
+    }
     // The oldest slot was about to be reused, and may hold anything.
     for number in acknowledged.saturating_sub(SLOTS - 1) + 1..=acknowledged {
         found.checked += 1;
-        match fate(number, slot_of(number)) {
+        match fate(number, slot_of(number))? {
             Fate::Lost => found.lost += 1,
             Fate::Torn => found.torn += 1,
             Fate::Kept => found.out_of_order += u64::from(found.lost + found.torn > 0),
         }
     }
-    Ok(worker::Reply::Stored(Reply::Verified(found)))
+    Ok(worker::Reply::Stored(Reply::Verified(Found { newest, ..found })))
 }

@@ -99,7 +99,7 @@ fn read_identity(device: &mut Device, sys: &Path) {
     device.queue_depth = number(sys.join("device/queue_depth")).or(device.queue_depth);
     let scsi = sys.join("device/scsi_disk");
     let scsi = names(&scsi).first().map(|id| scsi.join(id));
-    device.device_cache = cache_mode(&scsi.as_deref().unwrap_or(sys).join("cache_type"));
+    device.own_cache = cache_mode(&scsi.as_deref().unwrap_or(sys).join("cache_type"));
     device.state = first(&["device/state"]);
     device.trouble = health::path(device.state.as_deref(), first(&["ana_state"]).as_deref());
 

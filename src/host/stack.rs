@@ -50,6 +50,16 @@ impl Kernel {
         stack
     }
 
+    /// Adds the trouble that has begun since the stack was read.
+    pub fn update_health(&self, stack: &mut Stack) {
+        for device in &mut stack.devices {
+            if device.trouble.is_empty() {
+                device.trouble = block::read(self, &device.name).0.trouble;
+            }
+        }
+        stack.kernel_log = self.log_lines_about(&stack.devices).or(stack.kernel_log.take());
+    }
+
     pub fn device_name(&self, number: &str) -> Option<String> {
         file_name(&std::fs::read_link(self.path(format!("/sys/dev/block/{number}"))).ok()?)
     }

@@ -1,1 +1,169 @@
+//! The readers, on trees captured from a real kernel (`tests/guest/run`), and
+//! on ones written from the documented formats of NFS, CIFS, ZFS and cgroups.
 
+use std::path::Path;
+
+use proptest::prelude::*;
+use tempfile::TempDir;
+
+use super::Kernel;
+use crate::report::{Layer, LimitKind, Stack, Target, samples};
+
+const GUEST: &str = include_str!("../../tests/fixtures/guest-tree.txt");
+const WRITTEN: &str = include_str!("../../tests/fixtures/written-tree.txt");
+
+/// `alter` may change each file's contents, or leave the file out.
+fn unpack(listing: &str, mut alter: impl FnMut(&str, String) -> Option<String>) -> TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for line in listing.lines().filter(|line| !line.starts_with('#')) {
+        let mut fields = line.splitn(3, ' ');
+        let (kind, name, rest) =
+            (fields.next().unwrap(), fields.next().unwrap(), fields.next().unwrap_or_default());
+        let path = root.path().join(&name[1..]);
+        std::fs::create_dir_all(if kind == "D" { &path } else { path.parent().unwrap() }).unwrap();
+        match kind {
+            "L" => std::os::unix::fs::symlink(rest, path).unwrap(),
+            "F" => alter(name, rest.replace("\\n", "\n").replace("\\t", "\t"))
+                .into_iter()
+                .for_each(|it| std::fs::write(&path, it).unwrap()),
+            _ => {}
+        }
+    }
+    root
+}
+
+fn whole(listing: &str) -> TempDir {
+    unpack(listing, |_, contents| Some(contents))
+}
+
+fn stack(root: &TempDir, path: &str) -> Stack {
+    Kernel::under(root.path()).stack_of_directory(Path::new(path), None)
+}
+
+fn findings(stack: Stack) -> Vec<&'static str> {
+    let report = samples::run(vec![Target { stack: Some(stack), ..Target::default() }]);
+    report.diagnosis.findings.iter().map(|finding| finding.id).collect()
+}
+
+#[test]
+fn every_layer_is_followed_down_and_flushes_are_counted_at_the_right_one() {
+    use Layer::{Crypt, Disk, Lvm, Multipath, Partition, Raid};
+    let root = whole(GUEST);
+    let expected: [(&str, &[(Layer, bool)]); 6] = [
+        ("scsi", &[(Partition, false), (Disk, true)]),
+        ("nvme", &[(Disk, true)]),
+        ("md", &[(Raid, false), (Disk, true), (Disk, true)]),
+        ("lvm", &[(Lvm, false), (Disk, true)]),
+        ("crypt", &[(Crypt, false), (Disk, true)]),
+        ("multipath", &[(Multipath, true), (Disk, false), (Disk, false)]),
+    ];
+    for (name, layers) in expected {
+        let stack = stack(&root, &format!("/mnt/{name}/deep/inside"));
+        assert_eq!(
+            stack.devices.iter().map(|it| (it.kind, it.counts_flushes)).collect::<Vec<_>>(),
+            layers,
+            "{name}"
+        );
+        assert_eq!(stack.filesystem.unwrap().journal.as_deref(), Some("ordered"));
+    }
+}
+
+#[test]
+fn a_disk_is_identified() {
+    let root = whole(GUEST);
+    let (raid, nvme) =
+        (&stack(&root, "/mnt/megasas").devices[0], &stack(&root, "/mnt/nvme").devices[0]);
+    assert_eq!(
+        (raid.model.as_deref(), raid.controller.as_deref()),
+        (Some("QEMU megasas"), Some("megaraid_sas"))
+    );
+    assert_eq!(
+        (nvme.transport.as_deref(), nvme.serial.as_deref(), nvme.fua),
+        (Some("NVMe"), Some("SERIAL-nvme"), Some(true))
+    );
+    assert!(nvme.firmware.is_some() && nvme.wwid.is_some() && nvme.is_write_back());
+    assert_eq!(stack(&root, "/mnt/scsi").devices[0].aligned, Some(true));
+    assert_eq!(stack(&root, "/mnt/multipath").devices[0].policy.as_deref(), Some("round-robin"));
+}
+
+#[test]
+fn the_stack_alone_shows_what_is_wrong() {
+    let (guest, written) = (whole(GUEST), whole(WRITTEN));
+    for (path, expected) in [
+        ("scsi", &["not-durable"][..]),
+        ("md", &["degraded"]),
+        ("multipath", &["degraded"]),
+        ("lvm", &[]),
+        ("nvme", &[]),
+        ("megasas", &[]),
+    ] {
+        assert_eq!(findings(stack(&guest, &format!("/mnt/{path}"))), expected, "{path}");
+    }
+    for (path, expected) in [
+        ("/cifs", &["not-durable"][..]),
+        ("/tank/db", &["not-durable"]),
+        ("/merged", &["not-durable"]),
+        ("/nfs share", &[]),
+    ] {
+        assert_eq!(findings(stack(&written, path)), expected, "{path}");
+    }
+}
+
+#[test]
+fn btrfs_overlay_zfs_and_cgroups_are_resolved() {
+    let root = whole(WRITTEN);
+    let btrfs = stack(&root, "/pool");
+    assert_eq!(btrfs.devices.iter().map(|it| &it.name).collect::<Vec<_>>(), ["sdx", "sdy"]);
+    assert_eq!(btrfs.filesystem.unwrap().root.as_deref(), Some("/@db"));
+    let limits: Vec<_> = btrfs.limits.iter().map(|it| (it.kind, it.per_s)).collect();
+    assert_eq!(limits, [(LimitKind::Wiops, 300), (LimitKind::Wbps, 5_000_000)]);
+    assert_eq!(stack(&root, "/merged").filesystem.unwrap().effective().kind, "btrfs");
+    assert_eq!(stack(&root, "/tank/db").filesystem.unwrap().properties["log device"], "none");
+}
+
+#[test]
+fn nfs_times_come_from_mountstats() {
+    let later = |_: &str, contents: String| {
+        Some(contents.replace("WRITE: 100 100 0 9 9 10 400", "WRITE: 200 200 0 9 9 60 1200"))
+    };
+    let (before, after) = (whole(WRITTEN), unpack(WRITTEN, later));
+    let stack = stack(&before, "/nfs share");
+    let [before, after] =
+        [before, after].map(|root| Kernel::under(root.path()).read_counters(&stack));
+    let work = after.since(&before, &stack).per_op(100).unwrap();
+    assert_eq!((work.nfs_round_trip_us.unwrap().0, work.nfs_queue_us.unwrap().0), (8000.0, 500.0));
+}
+
+#[test]
+fn an_old_kernel_has_no_flush_count_rather_than_zero() {
+    let eleven_fields = |name: &str, contents: String| {
+        Some(if name.ends_with("/stat") {
+            contents.split_whitespace().take(11).collect::<Vec<_>>().join(" ")
+        } else {
+            contents
+        })
+    };
+    let root = unpack(GUEST, eleven_fields);
+    let counters = Kernel::under(root.path()).disk_counters("nvme0n1").unwrap();
+    assert!(counters.writes > 0 && counters.flushes.is_none());
+}
+
+proptest! {
+    #![proptest_config(crate::report::samples::seeded(24))]
+
+    #[test]
+    fn damaged_files_give_no_panic_and_no_false_finding(fates in prop::collection::vec(0.0..3.0f64, 97)) {
+        let mut fates = fates.into_iter().cycle();
+        let root = unpack(GUEST, |_, contents| match fates.next()? {
+            ..0.3 => None,
+            share @ ..1.3 => Some(contents[..contents.floor_char_boundary((contents.len() as f64 * (share - 0.3)) as usize)].into()),
+            _ => Some(contents),
+        });
+        for path in ["/mnt/lvm", "/mnt/nvme", "/mnt/crypt", "/mnt/megasas"] {
+            // With its own line gone, a path would seem to lie on the guest's root, which is memory.
+            let stack = stack(&root, path);
+            Kernel::under(root.path()).read_counters(&stack);
+            prop_assert!(findings(stack.clone()).is_empty() || stack.filesystem.is_some_and(|it| it.mount_point == "/"));
+        }
+    }
+}

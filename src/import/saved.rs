@@ -49,7 +49,7 @@ fn reports(json: &str) -> Result<Vec<Report>> {
             })?;
         match value {
             Value::Array(values) if !values.is_empty() => {
-                all.extend(values.into_iter().map(report).collect::<Result<Vec<_>>>()?)
+                all.extend(values.into_iter().map(report).collect::<Result<Vec<_>>>()?);
             }
             value => all.push(report(value)?),
         }

@@ -164,7 +164,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(parameters: Parameters, selection: Selection) -> Result<Self> {
+    pub fn new(mut parameters: Parameters, selection: Selection) -> Result<Self> {
+        parameters.block_size.get_or_insert(catalog::Shape::default().block);
         selection
             .only
             .iter()

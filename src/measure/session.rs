@@ -11,6 +11,7 @@ use super::targets::Targets;
 use super::worker::{Allowance, Reply, Request};
 use super::{signals, space};
 use crate::console;
+use crate::host::Kernel;
 use crate::report::{Bytes, Parameters, Target};
 use crate::target::{Intent, Kind};
 
@@ -49,8 +50,24 @@ impl Session {
 
     /// How many targets draw on the same free space as this one.
     pub fn sharing_filesystem(&self, column: &Column) -> u64 {
+        // Bind mounts, subvolumes and ZFS datasets have mount points of their own.
         let mount = |it: &Column| {
-            Some(it.directory.as_ref()?.description.stack.filesystem.as_ref()?.mount_point.clone())
+            let stack = &it.directory.as_ref()?.description.stack;
+            let filesystem = stack.filesystem.as_ref()?.effective();
+            let pool = filesystem
+                .source
+                .as_deref()
+                .filter(|_| filesystem.kind == "zfs")
+                .and_then(|it| it.split('/').next());
+            Some(
+                stack
+                    .devices
+                    .first()
+                    .map(|it| &*it.name)
+                    .or(pool)
+                    .unwrap_or(&filesystem.mount_point)
+                    .to_owned(),
+            )
         };
         self.columns
             .iter()
@@ -160,7 +177,7 @@ impl Session {
                 Work::Discard => self.discard(),
                 Work::Cross => self.cross(),
                 Work::PastCache { cache, steps } => {
-                    chosen.iter().for_each(|&it| self.past_cache(*cache, steps, it))
+                    chosen.iter().for_each(|&it| self.past_cache(*cache, steps, it));
                 }
                 Work::Soak(step) => self.soak(step, interim),
             }
@@ -189,6 +206,11 @@ impl Session {
         let sides = self.columns.iter_mut().flat_map(Column::sides);
         let leftovers: Vec<_> = sides.filter_map(|side| side.worker.close()).collect();
         console::finish();
+        let stacks = self
+            .columns
+            .iter_mut()
+            .flat_map(|it| it.target.stack.iter_mut().chain(&mut it.target.device_stack));
+        stacks.for_each(|stack| Kernel::live().update_health(stack));
         for path in &leftovers {
             self.note(format!(
                 "Left behind: {}. The next run there removes it, or you can, once the storage answers.",

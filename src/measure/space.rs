@@ -55,7 +55,9 @@ pub fn allowance(plan: &Plan, path: &str, free: Bytes) -> Result<Allowance> {
     }
 
     let (data, transient) = demanded(plan);
-    let asked = data.saturating_add(transient);
+    // Behind a full cache there is no time to delete one before the next is written.
+    let transients = if plan.parameters.size.is_some() { 2 } else { 1 };
+    let asked = data.saturating_add(transient.saturating_mul(transients));
     let least = asked.max(least_bulk).saturating_add(least_fixed + SLACK);
     let usable = free.0 / 20 * 19;
     let default = DEFAULT_LIMIT.min(free.0 / 10);

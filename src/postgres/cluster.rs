@@ -179,7 +179,7 @@ impl<'a> Cluster<'a> {
         let threads = std::thread::available_parallelism()
             .map_or(1, |cpus| (cpus.get() as u32 / 2).clamp(1, clients));
         let mut pgbench = self.command("pgbench");
-        pgbench.args(["--no-vacuum", "--protocol=prepared", "--builtin", script]);
+        pgbench.args(["--protocol=prepared", "--builtin", script]);
         pgbench.args([
             format!("--client={clients}"),
             format!("--jobs={threads}"),

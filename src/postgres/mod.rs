@@ -46,7 +46,8 @@ pub fn benchmark(
     session.parameters = parameters.clone();
 
     let seconds = parameters.duration.map_or(1, |it| it.0.ceil() as u32);
-    let rounds = seconds.min(3);
+    // Each round begins by emptying the history table, which bounds its size.
+    let rounds = seconds.min(3).max(seconds / 5).min(1000);
     let variants = variants::all(&session.snapshot(), parameters.depth == Depth::Thorough);
     let mut bench =
         Bench { session, clusters: Vec::new(), rounds, seconds: seconds.div_ceil(rounds), clients };

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::printable;
-use crate::report::{Body, ProbeResult, Report, Statistic, Target};
+use crate::report::{Body, Cause, Outcome, ProbeResult, Report, Statistic, Target};
 
 /// A spreadsheet would run a cell that begins like a formula.
 fn text(value: &str) -> String {
@@ -24,7 +24,7 @@ pub fn render(report: &Report) -> Result<String> {
         Body::Watch { activity } => {
             let rows = activity.waits.iter().map(|it| {
                 let texts = [&it.state, &it.syscall, &it.wchan, &it.file, &it.device, &it.pg_event];
-                let ends = [number(it.cause.map(|cause| cause.name())), it.share.0.to_string()];
+                let ends = [number(it.cause.map(Cause::name)), it.share.0.to_string()];
                 [text(&it.process)]
                     .into_iter()
                     .chain(texts.map(|it| some_text(it.as_ref())))
@@ -37,7 +37,7 @@ pub fn render(report: &Report) -> Result<String> {
             let counts =
                 [Some(it.acknowledged), it.checked, it.lost, it.torn, it.out_of_order].map(number);
             let row = report.targets.iter().map(|it| text(&it.label)).take(1).chain(counts);
-            let row = row.chain([number(it.outcome.map(|it| it.name()))]).collect();
+            let row = row.chain([number(it.outcome.map(Outcome::name))]).collect();
             ("target,acknowledged,checked,lost,torn,out_of_order,outcome", vec![row])
         }
         Body::Inspect => (

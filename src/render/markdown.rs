@@ -31,7 +31,7 @@ fn escape(text: &str) -> String {
             '&' => safe += "&amp;",
             '_' if is_inside_word() => safe.push(c),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '@' => {
-                safe.extend(['\\', c])
+                safe.extend(['\\', c]);
             }
             '-' | '+' | '=' if index == 0 && text.len() > 2 => safe.extend(['\\', c]),
             _ => safe.push(c),

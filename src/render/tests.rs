@@ -1,1 +1,101 @@
+//! Every format, from scripted figures.
 
+use proptest::prelude::*;
+use textwrap::core::display_width;
+
+use super::{Format, Style, render};
+use crate::report::samples::{self, commits, run, target};
+use crate::report::{Report, Target};
+
+const FORMATS: [Format; 5] =
+    [Format::Text, Format::Markdown, Format::Html, Format::Json, Format::Csv];
+
+fn draw(report: &Report, format: Format) -> String {
+    render(report, format, Style { verbose: true, colour: false }).unwrap()
+}
+
+fn labelled(labels: &[&str]) -> Report {
+    let each = labels.iter().zip(1..).map(|(label, index)| {
+        target(label, &format!("sd{index}"), 670.0 * f64::from(index * index))
+    });
+    run(each.collect())
+}
+
+#[test]
+fn snapshots() {
+    let report = run(vec![target("internal", "sda", 670.0), target("array", "sde", 8460.0)]);
+    for format in FORMATS {
+        insta::assert_snapshot!(format!("{format:?}").to_lowercase(), draw(&report, format));
+    }
+    let six = labelled(&["a", "b", "c", "d", "e", "/a/long/path/to/a/mount/point"]);
+    insta::assert_snapshot!("six_targets", render(&six, Format::Text, Style::default()).unwrap());
+}
+
+#[test]
+fn hostile_labels_stay_text() {
+    let report = labelled(&["<script>a|b", "=cmd()\u{1b}[2J\u{9b}\n"]);
+    assert!(FORMATS.iter().all(|&format| !draw(&report, format).contains(['\u{1b}', '\u{9b}'])));
+    assert!(!draw(&report, Format::Html).contains("<script>a"));
+    assert!(
+        draw(&report, Format::Markdown).contains(r"&lt;script&gt;a\|b")
+            && !draw(&report, Format::Markdown).contains("<script>")
+    );
+    assert!(draw(&report, Format::Csv).lines().all(|line| !line.starts_with('=')));
+}
+
+#[test]
+fn wide_characters_keep_the_columns_aligned() {
+    let text = draw(&labelled(&["内部", "阵列"]), Format::Text);
+    let end_of = |mark: &str| {
+        text.lines()
+            .skip(4)
+            .find_map(|line| Some(display_width(&line[..line.rfind(mark)? + mark.len()])))
+            .unwrap()
+    };
+    assert_eq!(end_of("阵列"), end_of("p99"));
+}
+
+#[test]
+fn colour_is_off_unless_it_is_asked_for() {
+    let report = labelled(&["a", "b"]);
+    assert!(
+        render(&report, Format::Text, Style { verbose: false, colour: true })
+            .unwrap()
+            .contains('\u{1b}')
+    );
+    assert!(draw(&report, Format::Text).is_ascii());
+}
+
+#[test]
+fn a_large_report_still_fits_500_kb_and_reads_back() {
+    let probes = crate::measure::catalog::public();
+    let full = |index: u32| {
+        let results = probes.iter().zip(1..).map(|(it, n)| {
+            commits(&it.id, &[1.0, 1.3, 1.7, 2.9, 9.0].map(|x| x * f64::from(97 * n + index)))
+        });
+        Target { results: results.collect(), ..target(&index.to_string(), "sda", 1.0) }
+    };
+    let report = run((0..6).map(full).collect());
+    let html = draw(&report, Format::Html);
+    assert!(html.len() < 500_000, "{}", html.len());
+    assert_eq!(
+        super::embedded_json(&html, 1 << 26).unwrap().unwrap(),
+        serde_json::to_string(&report).unwrap()
+    );
+}
+
+proptest! {
+    #![proptest_config(samples::seeded(48))]
+
+    #[test]
+    fn any_report_fits_72_columns_and_survives_json(targets in prop::collection::vec((".{0,30}", 1.0..9e6f64), 1..9)) {
+        let report = run(targets.iter().map(|(label, micros)| target(label, "sda", *micros)).collect());
+        for line in draw(&report, Format::Text).lines() {
+            prop_assert!(display_width(line) <= 72 && !line.contains('\t'), "{line}");
+        }
+        let json = draw(&report, Format::Json);
+        let mut again: Report = serde_json::from_str(&json).unwrap();
+        again.diagnosis = crate::diagnose::diagnose(&again);
+        prop_assert_eq!(draw(&again, Format::Json), json);
+    }
+}

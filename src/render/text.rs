@@ -70,7 +70,7 @@ impl Page {
         match block {
             Block::Paragraph(text) => self.lines.extend(wrap(text, indent, indent)),
             Block::List(items) => {
-                self.lines.extend(items.iter().flat_map(|it| wrap(it, "  - ", "    ")))
+                self.lines.extend(items.iter().flat_map(|it| wrap(it, "  - ", "    ")));
             }
             Block::Lines(lines) => self.lines.extend(lines.iter().map(|line| format!("  {line}"))),
             Block::Command(words) => self.command(words),

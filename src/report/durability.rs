@@ -24,6 +24,8 @@ pub struct Durability {
     pub longest_pause_s: Option<Seconds>,
     /// The writer stopped by itself, so it met no power cut.
     pub ended_normally: bool,
+    /// The target holds many records that are newer than the ledger's last.
+    pub ledger_lags: bool,
     /// The host was meant to stay up.
     pub failover: bool,
     pub outcome: Option<Outcome>,

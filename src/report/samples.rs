@@ -77,3 +77,14 @@ pub fn run(targets: Vec<Target>) -> Report {
     report.diagnosis = crate::diagnose::diagnose(&report);
     report
 }
+
+/// The same cases on every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(2007);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

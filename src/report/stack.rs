@@ -84,7 +84,7 @@ pub struct Device {
     /// The kernel's belief, which decides whether it sends flushes.
     pub write_cache: Option<String>,
     /// What the device itself says.
-    pub device_cache: Option<String>,
+    pub own_cache: Option<String>,
     pub fua: Option<bool>,
     pub rotational: Option<bool>,
     pub logical_sector: Option<Bytes>,

@@ -73,7 +73,7 @@ impl Watcher {
             "watch reads /proc, so it needs Linux, with /proc mounted"
         );
         let server = conninfo.map(Server::connect).transpose()?;
-        let mut notes = BTreeSet::from_iter(server.iter().flat_map(Server::shortcomings));
+        let mut notes: BTreeSet<_> = server.iter().filter_map(Server::shortcomings).collect();
         let is_remote = server.as_ref().is_some_and(|server| server.postmaster().is_none());
         let only_remote = is_remote && subjects.is_empty();
         if subjects.is_empty() {
@@ -87,7 +87,7 @@ impl Watcher {
             };
             notes.insert(format!("The server's pids are not this host's: it is remote, or in a container that cannot be seen from here. {what}."));
         }
-        let followed = (!only_remote).then(|| Followed::find(&kernel, subjects)).transpose()?;
+        let followed = (!only_remote).then(|| Followed::find(&kernel, &subjects)).transpose()?;
         let mut devices = Devices::new(&kernel);
         followed
             .iter()

@@ -48,7 +48,7 @@ pub struct Followed {
 }
 
 impl Followed {
-    pub fn find(kernel: &Kernel, subjects: Subjects) -> Result<Self> {
+    pub fn find(kernel: &Kernel, subjects: &Subjects) -> Result<Self> {
         let mut followed = Self {
             kernel: kernel.clone(),
             names: if subjects.is_empty() {

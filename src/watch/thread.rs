@@ -136,7 +136,7 @@ impl Reader {
                 seen.call = CALLS
                     .iter()
                     .find(|it| number.and_then(|it| it.parse().ok()) == Some(it.0))
-                    .map(|it| (it.1, it.2))
+                    .map(|it| (it.1, it.2));
             }
         }
         let call = seen.call.map(|(_, call)| call);

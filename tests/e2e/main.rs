@@ -1,1 +1,93 @@
-fn main() {}
+//! The binary, end to end, on real filesystems over disks of known behaviour.
+//!
+//! A test whose needs this machine does not meet is reported as ignored, with
+//! the reason. With `FSYNCPROBE_TEST_ALL` set, as in CI, it fails instead.
+
+mod acceptance;
+mod calls;
+mod devices;
+mod durability;
+mod guest;
+mod measuring;
+mod postgres;
+mod reports;
+mod safety;
+#[path = "../support/mod.rs"]
+mod support;
+
+use anyhow::Result;
+use libtest_mimic::{Arguments, Completion, Trial};
+
+use support::campaign::{self, FAULTS};
+use support::{Draw, cases::CASES};
+
+/// A name, what it needs, and the test. A need is `disk`, `root`, `postgres`,
+/// `static`, or the name of a program.
+type Test = (&'static str, &'static str, fn() -> Result<()>);
+
+/// `tests![name: "needs", ...]`, for functions of the module that it stands in.
+#[macro_export]
+macro_rules! tests {
+    ($($name:ident: $needs:literal),* $(,)?) => {
+        pub const TESTS: &[$crate::Test] = &[$((concat!(module_path!(), "::", stringify!($name)), $needs, $name)),*];
+    };
+}
+
+fn unmet(need: &str) -> Option<String> {
+    let is_met = match need {
+        "disk" => return testdisk::missing_requirement(),
+        "root" => nix::unistd::geteuid().is_root(),
+        "postgres" => testdisk::postgres_bin().is_some(),
+        "static" => return guest::static_binary().err().map(|error| error.to_string()),
+        program => testdisk::is_installed(program),
+    };
+    (!is_met).then(|| format!("needs {need}"))
+}
+
+fn trial(
+    name: &str,
+    needs: &'static str,
+    test: impl FnOnce() -> Result<()> + Send + 'static,
+) -> Trial {
+    Trial::ignorable_test(name.trim_start_matches("e2e::"), move || {
+        match needs.split_whitespace().find_map(unmet) {
+            Some(reason) if std::env::var_os("FSYNCPROBE_TEST_ALL").is_some() => Err(reason.into()),
+            Some(reason) => Ok(Completion::ignored_with(reason)),
+            None => {
+                test().map(|()| Completion::Completed).map_err(|error| format!("{error:#}").into())
+            }
+        }
+    })
+}
+
+fn main() {
+    testdisk::serve_if_asked();
+    let modules = [
+        measuring::TESTS,
+        calls::TESTS,
+        safety::TESTS,
+        devices::TESTS,
+        reports::TESTS,
+        acceptance::TESTS,
+        durability::TESTS,
+        postgres::TESTS,
+        guest::TESTS,
+    ];
+    let mut trials: Vec<_> =
+        modules.concat().into_iter().map(|(name, needs, test)| trial(name, needs, test)).collect();
+    trials.extend(CASES.iter().zip(["ext4", "xfs"].into_iter().cycle()).map(|(case, kind)| {
+        let needs =
+            if case.name == "eatmydata" { "disk mkfs.xfs eatmydata" } else { "disk mkfs.xfs" };
+        trial(&format!("diagnosis::{}", case.name), needs, move || {
+            case.run(kind, &mut Draw::new(None))
+        })
+    }));
+    trials.extend(FAULTS.iter().zip(0..).map(|(&fault, seed)| {
+        let test = move || campaign::one_case(fault, &mut Draw::new(Some(seed)));
+        trial(&format!("faults::{fault:?}"), "disk mkfs.xfs postgres", test)
+    }));
+    // Most of them wait for a disk, not for a CPU.
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(3);
+    libtest_mimic::run(&arguments, trials).exit();
+}

@@ -71,7 +71,12 @@ pub fn one_case(fault: Fault, draw: &mut Draw) -> Result<()> {
     let (words, seconds, writes) = draw.one_of(&COMMANDS);
     let (kind, name) = (draw.one_of(&["ext4", "xfs"]), OsStr::from_bytes(draw.one_of(&NAMES)));
     let moment = draw.between(0.05, seconds.max(0.1) * 0.8);
-    let case = || format!("{fault:?} after {moment:.2} s of `{words}` in {name:?} on {kind}");
+    let case = || {
+        format!(
+            "{fault:?} after {moment:.2} s of `{words}` in {} on {kind}",
+            name.as_bytes().escape_ascii()
+        )
+    };
     let volume = Volume::sized(1 << 30, kind, "", &calm())?;
     let mut stage = Stage {
         target: volume.path().join(name),

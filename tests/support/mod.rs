@@ -83,7 +83,7 @@ impl Running {
         use std::os::unix::process::ExitStatusExt;
         let is_over = || {
             self.child.try_wait().is_ok_and(|it| it.is_some())
-                && self.output.iter().all(|it| it.is_finished())
+                && self.output.iter().all(std::thread::JoinHandle::is_finished)
         };
         eventually(limit, is_over).context("the program did not end")?;
         let status = self.child.wait()?;
@@ -183,4 +183,17 @@ impl Draw {
     pub fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.between(0.0, choices.len() as f64) as usize]
     }
+}
+
+/// The processes that one of ours has started.
+pub fn children(parent: u32) -> Vec<Pid> {
+    let is_child = |pid: &i32| {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+        stat.rsplit_once(')').and_then(|(_, rest)| rest.split(' ').nth(2)?.parse().ok())
+            == Some(parent)
+    };
+    let pids = entries(Path::new("/proc"))
+        .into_iter()
+        .filter_map(|path| path.file_name()?.to_str()?.parse().ok());
+    pids.filter(is_child).map(Pid::from_raw).collect()
 }

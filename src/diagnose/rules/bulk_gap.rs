@@ -1,13 +1,13 @@
 use serde_json::json;
 
-use super::{Claim, Find, Gap, Rule, not_durable};
+use super::{Cases, Claim, Find, Gap, Rule, not_durable};
 use crate::diagnose::listed;
 use crate::report::{Confidence, Report, Severity, Target, Times};
 
 pub const RULE: Rule =
     Rule { id: "bulk-gap", severity: Severity::Warning, find: Find::Across(find) };
 
-fn find(report: &Report) -> Vec<(Vec<&Target>, Claim)> {
+fn find(report: &Report) -> Cases<'_> {
     let rate = |target: &Target| target.bulk().and_then(|it| it.bytes_per_s).unwrap_or_default();
     let Some(Gap { best, behind }) = super::gap(report, Target::bulk) else { return Vec::new() };
     let Some(&(worst, comparison)) = behind.first() else { return Vec::new() };

@@ -1,8 +1,8 @@
 use serde_json::json;
 
-use super::{Claim, Find, Gap, Rule, not_durable};
+use super::{Cases, Claim, Find, Gap, Rule, not_durable};
 use crate::diagnose::listed;
-use crate::report::{Confidence, Report, Severity, Target, Times};
+use crate::report::{Confidence, ProbeResult, Report, Severity, Target, Times};
 
 pub const RULE: Rule =
     Rule { id: "commit-gap", severity: Severity::Warning, find: Find::Across(find) };
@@ -12,8 +12,8 @@ const LEAST_US: f64 = 250.0;
 /// Skipped flushes take tens of microseconds, and a paste does not show them.
 const CACHE_US: f64 = 100.0;
 
-fn find(report: &Report) -> Vec<(Vec<&Target>, Claim)> {
-    let mean = |target: &Target| target.commit().and_then(|it| it.mean()).unwrap_or_default();
+fn find(report: &Report) -> Cases<'_> {
+    let mean = |target: &Target| target.commit().and_then(ProbeResult::mean).unwrap_or_default();
     let Some(Gap { best, mut behind }) = super::gap(report, Target::commit) else {
         return Vec::new();
     };

@@ -56,8 +56,11 @@ pub struct Rule {
 
 enum Find {
     OnEach(fn(&Report, &Target) -> Option<Claim>),
-    Across(fn(&Report) -> Vec<(Vec<&Target>, Claim)>),
+    Across(fn(&Report) -> Cases<'_>),
 }
+
+/// Claims, each with the targets that it is about.
+type Cases<'a> = Vec<(Vec<&'a Target>, Claim)>;
 
 struct Claim {
     confidence: Confidence,

@@ -1,13 +1,13 @@
 use serde_json::json;
 
-use super::{Claim, Find, Rule, compare_like};
+use super::{Cases, Claim, Find, Rule, compare_like};
 use crate::diagnose::listed;
 use crate::report::{Confidence, ProbeResult, Reading, Report, Severity, Target};
 
 pub const RULE: Rule =
     Rule { id: "no-difference", severity: Severity::Info, find: Find::Across(find) };
 
-fn find(report: &Report) -> Vec<(Vec<&Target>, Claim)> {
+fn find(report: &Report) -> Cases<'_> {
     let [first, others @ ..] = &report.targets[..] else { return Vec::new() };
     let all_same = |figure: fn(&Target) -> Option<&ProbeResult>| {
         let against_first = |target| compare_like(figure(target)?, figure(first)?);

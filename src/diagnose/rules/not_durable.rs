@@ -14,6 +14,7 @@ pub struct Reason {
     fix: String,
 }
 
+#[allow(clippy::unnecessary_wraps, reason = "it ends the functions that look for a reason")]
 fn because(what: impl Into<String>, fix: impl Into<String>) -> Option<Reason> {
     Some(Reason { what: what.into(), fix: fix.into() })
 }
@@ -95,7 +96,7 @@ fn flushes_are_off(stack: &Stack) -> Option<Reason> {
     }
     let Device { name, .. } = stack.devices.iter().find(|device| {
         // NVMe offers FUA exactly when it has a volatile cache.
-        let has_cache = device.device_cache.as_ref().is_some_and(|it| it.starts_with("write back"))
+        let has_cache = device.own_cache.as_ref().is_some_and(|it| it.starts_with("write back"))
             || (device.name.starts_with("nvme") && device.fua == Some(true));
         has_cache && device.write_cache.as_deref() == Some("write through")
     })?;
@@ -116,11 +117,16 @@ fn counted(target: &Target) -> Option<&crate::report::DeviceWork> {
             && !device.name.starts_with("bcache")
             && !device.name.starts_with("pmem")
     });
-    target
-        .result("commit.fdatasync")
-        .filter(|it| is_plain && it.ops >= Some(LEAST_OPS))?
-        .device
-        .as_ref()
+    let probes = [
+        "commit.fdatasync",
+        "unbroken.commit",
+        "commit.fsync",
+        "engine.etcd",
+        "engine.innodb",
+        "engine.sqlite",
+    ];
+    let mut results = probes.iter().filter_map(|probe| target.result(probe));
+    results.find(|it| is_plain && it.ops >= Some(LEAST_OPS))?.device.as_ref()
 }
 
 /// Zero flushes alone prove nothing: only where the kernel would have to send
@@ -152,9 +158,13 @@ fn no_flush_was_counted(target: &Target) -> Option<Reason> {
 }
 
 fn nothing_was_written(target: &Target) -> Option<Reason> {
-    // Only where bulk writes show that these counters do count.
-    let counts = target.result("bulk.direct")?.device.as_ref()?.bytes_per_op? > 500_000.0;
-    (counts && counted(target)?.bytes_per_op? < 256.0).then_some(())?;
+    let (work, stack) = (counted(target)?, target.stack.as_ref()?);
+    // Only a plain disk is sure to count, and a journal of data may lie on another.
+    let is_plain = |device: &Device| device.kind == Layer::Partition || device.scheduler.is_some();
+    let counts = work.flushes_per_op.is_some()
+        && stack.devices.iter().all(is_plain)
+        && stack.filesystems().all(|it| it.journal.as_deref() != Some("journal"));
+    (counts && work.bytes_per_op? < 256.0).then_some(())?;
     because(
         "its commits return before anything reaches the device",
         "Look for what intercepts syncs: a container that suppresses them, or a preloaded library.",

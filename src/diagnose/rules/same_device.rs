@@ -1,13 +1,13 @@
 use serde_json::json;
 
-use super::{Claim, Find, Rule};
+use super::{Cases, Claim, Find, Rule};
 use crate::diagnose::listed;
 use crate::report::{Confidence, Report, Severity, Stack, Target};
 
 pub const RULE: Rule =
     Rule { id: "same-device", severity: Severity::Info, find: Find::Across(find) };
 
-fn find(report: &Report) -> Vec<(Vec<&Target>, Claim)> {
+fn find(report: &Report) -> Cases<'_> {
     // A device's name means something only within one run on one host.
     let runs = report.targets.chunk_by(|a, b| a.origin == b.origin);
     let mut groups: Vec<(Vec<&Target>, Vec<&str>)> = Vec::new();

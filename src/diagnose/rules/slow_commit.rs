@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{Claim, Find, Rule};
 use crate::diagnose::split::{self, Part};
-use crate::report::{Confidence, Report, Severity, Target};
+use crate::report::{Confidence, Filesystem, Report, Severity, Target};
 
 pub const RULE: Rule =
     Rule { id: "slow-commit", severity: Severity::Warning, find: Find::OnEach(find) };
@@ -10,7 +10,7 @@ pub const RULE: Rule =
 fn find(_: &Report, target: &Target) -> Option<Claim> {
     let split = split::of_slow_commits(target).filter(|split| split.largest == Part::Hidden)?;
     let filesystem =
-        target.stack.as_ref().and_then(|it| it.filesystem.as_ref()).map(|it| it.effective());
+        target.stack.as_ref().and_then(|it| it.filesystem.as_ref()).map(Filesystem::effective);
     let kind = filesystem.map_or("", |filesystem| &filesystem.kind);
     let work = target.commit()?.device.clone().unwrap_or_default();
     let has_log =

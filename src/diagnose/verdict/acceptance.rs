@@ -39,6 +39,7 @@ pub fn of_durability(it: &Durability) -> String {
         Some(Outcome::Inconclusive) if it.acknowledged == 0 => {
             "INCONCLUSIVE: the ledger holds no acknowledged record, so nothing was tested.".into()
         }
+        Some(Outcome::Inconclusive) if it.ledger_lags => "INCONCLUSIVE: the ledger stops well before the records do, so those most at risk could not be checked.".into(),
         Some(Outcome::Inconclusive) => format!(
             "INCONCLUSIVE: all {checked} records are there, but the writer ended normally, so no \
              power cut was tested. If the host was meant to stay up, pass --failover."

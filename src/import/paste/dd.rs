@@ -34,7 +34,8 @@ pub fn find(text: &str) -> Vec<Found> {
         });
         let is_dds = summary.name("rate").is_some()
             || ["cop", "kop", "transferred"].iter().any(|it| whole.as_str().contains(it));
-        if is_dds && !(is_followed && !summary["seconds"].contains(['.', ','])) {
+        let is_progress = is_followed && !summary["seconds"].contains(['.', ',']);
+        if is_dds && !is_progress {
             found.push(run(
                 summary,
                 lead_in(text, std::mem::replace(&mut end, whole.end()), whole.start()),

@@ -31,6 +31,11 @@ pub fn serve() -> Result<()> {
     spawn(Box::new(move || listen(&listening, &requests)))?;
     spawn(Box::new(move || heartbeat(&beating)))?;
 
+    // While threads share a table of descriptors, every call pays for atomics
+    // that a PostgreSQL backend does not. The two above need only their pipes.
+    #[cfg(target_os = "linux")]
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_FILES).ok();
+
     let mut state = State::default();
     for request in queue {
         let reply = state.answer(request, &control);
@@ -144,7 +149,7 @@ impl State {
                 return Ok(Reply::Directory(scratch.path().into()));
             }
             Handle::ReadOnlyDevice(file) => {
-                self.workspace = Some(Workspace::reading_device(file, size))
+                self.workspace = Some(Workspace::reading_device(file, size));
             }
             Handle::WritableDevice(device) => {
                 self.workspace = Some(Workspace::destroying_device(device.into_file(), size)?);

@@ -30,11 +30,14 @@ pub fn checks(checks: &[Check]) -> Vec<Section> {
     let mut commands: Vec<_> =
         checks.iter().filter_map(|check| shlex::split(check.reproduce.as_ref()?)).collect();
     commands.dedup();
+    let is_on_device = commands.iter().flatten().any(|word| word.starts_with("--filename="));
+    let warning = is_on_device
+        .then(|| Block::paragraph("With --filename, fio overwrites the device without any check."));
     vec![
         Section { is_titled_in_text: false, ..Section::new("Checks", blocks) },
         Section::new(
             "To reproduce a failure with fio",
-            commands.iter().map(|words| Block::command(words)),
+            commands.iter().map(|words| Block::command(words)).chain(warning),
         ),
     ]
 }

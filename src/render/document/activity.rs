@@ -65,7 +65,7 @@ fn devices(activity: &Activity) -> Table {
     for it in &activity.devices {
         table.heading([&format!("{}, {} busy", it.name, it.utilisation), "", "", ""]);
         let mut row = |name, count: Option<f64>, bytes: Cell, each| {
-            table.row([Cell::new(name), Cell::of(count.map(Count)), bytes, Cell::of(each)])
+            table.row([Cell::new(name), Cell::of(count.map(Count)), bytes, Cell::of(each)]);
         };
         row("reads", Some(it.reads_per_s), Cell::of(Some(it.read_bytes_per_s)), it.read_us);
         row("writes", Some(it.writes_per_s), Cell::of(Some(it.write_bytes_per_s)), it.write_us);

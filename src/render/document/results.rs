@@ -51,7 +51,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Each probe's name and figures, and after `bulk.buffered` the rate that dd would print.
-    fn rows(&self, table: &mut Table, probes: &[&str], cells: impl Fn(&str, bool) -> Vec<Cell>) {
+    fn rows(table: &mut Table, probes: &[&str], cells: impl Fn(&str, bool) -> Vec<Cell>) {
         for &probe in probes {
             table.row([Cell::new(rows::name(probe).1)].into_iter().chain(cells(probe, false)));
             if probe == "bulk.buffered" {
@@ -72,7 +72,7 @@ fn is_variant(probe: &str) -> bool {
 
 pub fn sections(report: &Report) -> Vec<Section> {
     let (layout, targets) = (Layout::of(report), &report.targets);
-    let names = Names::of(report, if targets.len() > 2 { 8 } else { 16 });
+    let names = Names::of(report, [40, 40, 16].get(targets.len()).copied().unwrap_or(8));
     let mut blocks = match targets.len() {
         ..=2 => vec![Block::Table(full(&layout, &names))],
         3..=MANY => {
@@ -180,14 +180,16 @@ fn full(layout: &Layout, names: &Names) -> Table {
         let columns =
             targets.iter().flat_map(|_| columns).chain((targets.len() == 2).then_some(""));
         table.heading([&*title].into_iter().chain(columns));
-        layout.rows(&mut table, probes, |probe, cached| {
+        Layout::rows(&mut table, probes, |probe, cached| {
             let result = |target| result_or_twin(target, probe).filter(|_| !cached);
             let cells = targets.iter().flat_map(|it| {
                 [figure(it, probe, *unit, cached), spread(result(it)), p99(result(it), *unit)]
             });
             // One unbroken run has no rounds, and so no interval.
             let pair = targets.get(1).map(|second| {
-                result(second).zip(result(&targets[0])).filter(|it| it.0.rounds.len() != 1)
+                result(second)
+                    .zip(result(&targets[0]))
+                    .filter(|it| it.0.timeline.is_none() || it.0.rounds.len() > 1)
             });
             cells
                 .chain(
@@ -209,7 +211,7 @@ fn grid(layout: &Layout, names: &Names) -> Table {
                 .into_iter()
                 .chain(names.short.iter().map(|_| String::new())),
         );
-        layout.rows(&mut table, probes, |probe, cached| {
+        Layout::rows(&mut table, probes, |probe, cached| {
             layout
                 .report
                 .targets

@@ -81,7 +81,7 @@ impl Unit {
         match results.clone().next().map(ProbeResult::headline) {
             Some(Metric::Throughput) => Self::Megabytes,
             Some(Metric::OpsPerS) => Self::PerSecond,
-            _ if results.all(|result| result.mean().is_none_or(|mean| mean.0 < 1000.0)) => {
+            _ if results.all(|result| result.mean().is_none_or(|mean| mean.0 < 100.0)) => {
                 Self::Micros
             }
             _ => Self::Millis,

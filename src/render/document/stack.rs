@@ -15,7 +15,7 @@ pub fn sections(report: &Report) -> Vec<Section> {
     match differences(report, &targets) {
         _ if targets.len() < 2 => {}
         none if none.is_empty() => {
-            blocks.push(Block::paragraph("The stacks are alike, as far as can be read."))
+            blocks.push(Block::paragraph("The stacks are alike, as far as can be read."));
         }
         differences => blocks.extend([Block::paragraph("What differs:"), Block::list(differences)]),
     }
@@ -191,8 +191,8 @@ fn device_facts(it: &Device) -> Vec<String> {
     if it.counts_flushes || it.kind == Layer::Disk {
         facts.extend([
             Some(it.write_cache.clone().unwrap_or_else(|| "cache unknown".into())),
-            labelled("but the device says", &it.device_cache)
-                .filter(|_| it.device_cache != it.write_cache),
+            labelled("but the device says", &it.own_cache)
+                .filter(|_| it.own_cache != it.write_cache),
             it.fua.map(|fua| if fua { "FUA" } else { "no FUA" }.into()),
             it.logical_sector
                 .zip(it.physical_sector)

@@ -1,0 +1,26 @@
+name: CI
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    # Debian, for its packages; privileged, for loop devices, FUSE and cgroups.
+    container:
+      image: rust:1.95-bookworm
+      options: --privileged --cgroupns=host -v /dev:/dev -v /tmp:/tmp
+    steps:
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory '*' && rustup component add clippy rustfmt
+      - run: bash .ci/run
+      - uses: actions/upload-artifact@v4
+        with:
+          name: release-files
+          path: target/dist/
+  other-systems:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup target add aarch64-unknown-linux-gnu aarch64-apple-darwin
+      - run: cargo check --locked --target aarch64-unknown-linux-gnu --target aarch64-apple-darwin

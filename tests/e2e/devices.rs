@@ -1,0 +1,121 @@
+//! Block devices as targets.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use testdisk::{Behaviour, Disk, Volume, output_of};
+
+use crate::support::{fsyncprobe, report, run};
+
+crate::tests![
+    a_device_is_only_read_without_destroy: "disk",
+    destroy_spares_both_ends_so_a_second_run_is_accepted: "disk",
+    destroy_refuses_a_device_that_anybody_could_miss: "disk blkid",
+    a_directory_and_a_device_share_a_column: "disk",
+];
+
+const SIZE: u64 = 64 << 20;
+
+fn destroy(device: &Path, flags: &str) -> Command {
+    let mut command = fsyncprobe(&format!("{flags} --destroy"));
+    command.arg(device).arg(device);
+    command
+}
+
+fn a_device_is_only_read_without_destroy() -> Result<()> {
+    let (disk, other) = (Disk::new(SIZE)?, Disk::new(SIZE)?);
+    let report = report(fsyncprobe("--thorough --duration 20ms").arg(disk.device()))?;
+    ensure!(
+        report.figure(0, "read.sequential", "bytes_per_s")? > 0.0
+            && report.result(0, "bulk.raw")["status"] == "skipped"
+    );
+    let wrong = run(fsyncprobe("--destroy").arg(other.device()).arg(disk.device()))?;
+    ensure!(wrong.code == 2 && wrong.stderr.contains("not among the targets"));
+    ensure!(disk.counters()?.writes + other.counters()?.writes == 0);
+    Ok(())
+}
+
+fn destroy_spares_both_ends_so_a_second_run_is_accepted() -> Result<()> {
+    let (disk, links) = (Disk::new(SIZE)?, tempfile::tempdir()?);
+    let link = links.path().join("mapper-name");
+    std::os::unix::fs::symlink(disk.device(), &link)?;
+    for _ in 0..2 {
+        let report = report(&mut destroy(
+            &link,
+            "--only bulk.raw,direct,write.random,size --duration 300ms --jobs 2",
+        ))?;
+        ensure!(report.figure(0, "bulk.raw", "bytes")? > SIZE as f64, "it did not wrap around");
+        ensure!(report.figure(0, "direct.open_sync", "device/flushes_per_op")? > 0.9);
+    }
+    let mut end = vec![1; 1 << 20];
+    for offset in [0, SIZE - (1 << 20)] {
+        File::open(disk.device())?.read_exact_at(&mut end, offset)?;
+        ensure!(end.iter().all(|&byte| byte == 0));
+    }
+    Ok(())
+}
+
+fn destroy_refuses_a_device_that_anybody_could_miss() -> Result<()> {
+    let refuses = |disk: &Disk, message: &str| {
+        let before = disk.counters()?.writes;
+        let ended = run(&mut destroy(disk.device(), "--quick"))?;
+        ensure!(
+            ended.code == 2
+                && ended.stderr.contains(message)
+                && ended.stderr.contains("Another host"),
+            "{message}: {}",
+            ended.stderr
+        );
+        ensure!(disk.counters()?.writes == before);
+        Ok(())
+    };
+    refuses(&Volume::sized(SIZE, "ext4", "ro", &Behaviour::default())?.disk, "is mounted on")?;
+
+    let disk = Disk::new(SIZE)?;
+    let open = File::open(disk.device())?;
+    refuses(&disk, &format!("(pid {}) has it open", std::process::id()))?;
+    drop(open);
+
+    let stacked = output_of(Command::new("losetup").args(["--find", "--show"]).arg(disk.device()))?;
+    let outcome = refuses(&disk, "losetup -d");
+    output_of(Command::new("losetup").args(["--detach", stacked.trim()]))?;
+    outcome?;
+
+    for (offset, message) in
+        [(SIZE - 1, "last MiB is not blank"), (70_000, "first MiB is not blank")]
+    {
+        let device = File::options().write(true).open(disk.device())?;
+        device.write_all_at(b"x", offset).and_then(|()| device.sync_all())?;
+        drop(device);
+        crate::support::eventually(crate::support::ms(5000.0), || refuses(&disk, message).is_ok())?;
+    }
+    testdisk::mkfs("ext4", disk.device())?;
+    refuses(&disk, "signature (ext4)")
+}
+
+fn a_directory_and_a_device_share_a_column() -> Result<()> {
+    let (volume, disk) = (Volume::new("ext4", "", &Behaviour::default())?, Disk::new(SIZE)?);
+    disk.behave(&Behaviour::with_flush_ms(20.0))?;
+    let mut command = fsyncprobe("--quick --destroy");
+    let report = report(
+        command
+            .arg(disk.device())
+            .arg(format!("san={}", disk.device().display()))
+            .arg(volume.labelled("san")),
+    )?;
+    let target = &report.0["targets"][0];
+    ensure!(
+        report.0["targets"][1].is_null()
+            && target["device_stack"]["devices"][0]["name"] == disk.name()
+    );
+    ensure!(
+        target["stack"]["filesystem"]["type"] == "ext4"
+            && report.result(0, "bulk.raw")["status"] == "ok"
+    );
+    let mean = |probe| report.figure(0, probe, "latency_us/mean");
+    ensure!(mean("direct.fdatasync")? > 20_000.0 && mean("commit.fdatasync")? < 10_000.0);
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! The power-cut test.
+
+use anyhow::{Result, ensure};
+use testdisk::{Disk, PowerCut};
+
+use crate::support::power_cut::{Storage, cut_and_verify};
+use crate::support::{Draw, entries, fsyncprobe, run};
+
+crate::tests![
+    an_honest_disk_loses_nothing: "disk mkfs.xfs",
+    a_lying_disk_and_nobarrier_are_caught: "disk mkfs.xfs",
+    a_torn_record_is_told_from_a_lost_one: "disk",
+    without_a_cut_nothing_is_proved: "",
+    a_device_takes_records_only_under_destroy: "disk",
+];
+
+fn an_honest_disk_loses_nothing() -> Result<()> {
+    for kind in ["ext4", "xfs"] {
+        let ended =
+            cut_and_verify(kind, Storage::Honest, PowerCut::LosesAll, &mut Draw::new(None))?;
+        let found = &ended.report()?.0["durability"];
+        ensure!(
+            ended.code == 0 && found["lost"] == 0 && found["checked"].as_u64() > Some(10),
+            "{found}"
+        );
+    }
+    Ok(())
+}
+
+fn a_lying_disk_and_nobarrier_are_caught() -> Result<()> {
+    for (kind, storage) in [
+        ("ext4", Storage::IgnoresFlushes),
+        ("xfs", Storage::IgnoresFlushes),
+        ("ext4", Storage::NoBarrier),
+    ] {
+        let ended = cut_and_verify(kind, storage, PowerCut::LosesAll, &mut Draw::new(None))?;
+        let found = &ended.report()?.0["durability"];
+        ensure!(
+            ended.code == 1 && found["lost"].as_u64() > Some(10) && found["torn"] == 0,
+            "{kind} {storage:?}: {found}"
+        );
+    }
+    Ok(())
+}
+
+fn a_torn_record_is_told_from_a_lost_one() -> Result<()> {
+    let ended =
+        cut_and_verify("ext4", Storage::IgnoresFlushes, PowerCut::Tears, &mut Draw::new(None))?;
+    let found = &ended.report()?.0["durability"];
+    ensure!(ended.code == 1 && found["torn"].as_u64() > Some(4) && found["lost"] == 0, "{found}");
+    Ok(())
+}
+
+fn without_a_cut_nothing_is_proved() -> Result<()> {
+    let (target, other, home) = (tempfile::tempdir()?, tempfile::tempdir()?, tempfile::tempdir()?);
+    let write =
+        |target| run(fsyncprobe("durability write --duration 300ms --ledger -").arg(target));
+    let ledger = write(target.path())?.stdout;
+    ensure!(write(other.path())?.code == 0 && write(target.path())?.code == 2);
+    // As PowerShell saves it.
+    let saved = "\u{feff}"
+        .encode_utf16()
+        .chain(ledger.replace('\n', "\r\n").encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect::<Vec<_>>();
+    std::fs::write(home.path().join("ledger"), saved)?;
+    let verify = |flags: &str, target| {
+        run(fsyncprobe(&format!("durability verify --format json --ledger ledger {flags}"))
+            .arg(target)
+            .current_dir(&home))
+    };
+
+    let plain = verify("", target.path())?;
+    ensure!(plain.code == 1 && plain.report()?.0["durability"]["outcome"] == "inconclusive");
+    ensure!(verify("--failover", target.path())?.code == 0);
+    ensure!(verify("--failover", other.path())?.stderr.contains("from another run"));
+    run(fsyncprobe("--only commit.nosync --allow-busy --space 40M").arg(target.path()))?;
+    let [records] = &entries(target.path())[..] else {
+        anyhow::bail!("another run reclaimed the records")
+    };
+    std::fs::remove_file(records)?;
+    let vanished = verify("--failover", target.path())?;
+    let found = &vanished.report()?.0["durability"];
+    ensure!(vanished.code == 1 && found["lost"] == found["acknowledged"], "{found}");
+    Ok(())
+}
+
+fn a_device_takes_records_only_under_destroy() -> Result<()> {
+    let (disk, home) = (Disk::new(64 << 20)?, tempfile::tempdir()?);
+    let durability = |flags: &str| {
+        run(fsyncprobe(&format!("durability {flags} --format json"))
+            .arg(disk.device())
+            .current_dir(&home))
+    };
+    ensure!(durability("write --ledger -")?.code == 2 && disk.counters()?.writes == 0);
+    let written = durability(&format!(
+        "write --method open_datasync --duration 4s --ledger - --destroy {}",
+        disk.device().display()
+    ))?;
+    std::fs::write(home.path().join("ledger"), written.stdout)?;
+    let writes = disk.counters()?.writes;
+    let verified = durability("verify --failover --ledger ledger")?;
+    let found = &verified.report()?.0["durability"];
+    ensure!(
+        verified.code == 0
+            && found["checked"] == found["acknowledged"].as_u64().unwrap_or(0).min(2047),
+        "{found}"
+    );
+    ensure!(disk.counters()?.writes == writes);
+    Ok(())
+}
