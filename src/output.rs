@@ -170,7 +170,9 @@ impl Output {
             }
         });
         let errors: Vec<_> = printed.err().into_iter().chain(self.save(&report, true)).collect();
-        errors.iter().for_each(|error| console::say(&format!("{error:#}")));
+        for error in &errors {
+            console::say(&format!("{error:#}"));
+        }
         match ending {
             Ending::Done | Ending::NotPassed if !errors.is_empty() => Ending::Incomplete,
             other => other,

@@ -109,13 +109,23 @@ impl Redactor {
         for Stack { filesystem, devices, limits, kernel_log, .. } in
             target.stack.iter_mut().chain(&mut target.device_stack)
         {
-            filesystem.iter_mut().for_each(|it| self.filesystem(it));
-            limits.iter_mut().for_each(|limit| self.hide_text(&mut limit.file));
+            if let Some(filesystem) = filesystem {
+                self.filesystem(filesystem);
+            }
+            for limit in limits {
+                self.hide_text(&mut limit.file);
+            }
             // Anything may stand in a log line, so only those that matter stay.
-            kernel_log.iter_mut().for_each(|lines| lines.retain(|line| line.trouble));
+            if let Some(lines) = kernel_log {
+                lines.retain(|line| line.trouble);
+            }
             for Device { alias, wwid, serial, backing_file, backing_filesystem, .. } in devices {
-                [alias, wwid, serial, backing_file].into_iter().for_each(|field| self.hide(field));
-                backing_filesystem.iter_mut().for_each(|it| self.filesystem(it));
+                for field in [alias, wwid, serial, backing_file] {
+                    self.hide(field);
+                }
+                if let Some(filesystem) = backing_filesystem {
+                    self.filesystem(filesystem);
+                }
             }
         }
     }

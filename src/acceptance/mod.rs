@@ -76,7 +76,9 @@ pub fn selection(
     selection.only.extend(baseline.iter().flat_map(|it| it.probes()));
     let lacks_soak = parameters.soak.is_some()
         && !selection.only.iter().any(|id| id != "unbroken.commit" && catalog::get(id).is_commit());
-    if selection.only.is_empty() || lacks_soak {
+    // Beside the commits with a full cache stand the rested ones.
+    let lacks_rested = parameters.cache_size.is_some() && parameters.soak.is_none();
+    if selection.only.is_empty() || lacks_soak || lacks_rested {
         selection.only.push("commit.fdatasync".into());
     }
     selection.diagnose = policy.forbid.iter().any(|id| !forbid::probes_for(id).is_empty());

@@ -43,9 +43,9 @@ impl Session {
             }
             let Some(filled) = fill(column, cache.0.saturating_mul(2), on_device, parameters)
             else {
-                steps.iter().for_each(|it| {
-                    column.skip(&it.probe.id, "the cache could not be filled first");
-                });
+                for step in steps {
+                    column.skip(&step.probe.id, "the cache could not be filled first");
+                }
                 continue;
             };
             let tally = column.tally("cache.fill");

@@ -43,7 +43,10 @@ impl Step {
     fn expected(&self) -> Duration {
         // Until it has run, a guess: 200 MB/s.
         let by_size = self.bytes.map(|bytes| Duration::from_secs_f64(bytes.0 as f64 / 200e6));
-        self.rest + by_size.filter(|_| self.time == NO_TIME_LIMIT).unwrap_or(self.time)
+        // Starting a job and draining after it take about this long.
+        Duration::from_millis(30)
+            + self.rest
+            + by_size.filter(|_| self.time == NO_TIME_LIMIT).unwrap_or(self.time)
     }
 }
 

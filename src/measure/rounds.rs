@@ -23,7 +23,9 @@ impl Session {
         let deadline = Instant::now() + rounds.budget_per_target * chosen.len() as u32;
         let mut steps: Vec<_> = rounds.steps.iter().collect();
         for step in &steps {
-            chosen.iter().for_each(|&index| self.warm_up(step, index));
+            for &index in chosen {
+                self.warm_up(step, index);
+            }
         }
         let mut order = chosen.to_vec();
         for round in 0..rounds.most {

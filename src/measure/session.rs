@@ -124,7 +124,9 @@ impl Session {
         self.run_phases(&plan.phases, interim);
         if plan.follows_up && !self.parameters.gentle && self.goes_on() {
             let (phases, reasons) = follow_ups(plan, &self.snapshot());
-            reasons.into_iter().for_each(|reason| self.note(reason));
+            for reason in reasons {
+                self.note(reason);
+            }
             self.run_phases(&phases, interim);
             for phase in &phases {
                 let column = &mut self.columns[phase.only.unwrap_or_default()];
@@ -138,7 +140,9 @@ impl Session {
                 (None, None) => continue,
             };
             let unreached: Vec<_> = plan.steps().filter(|step| column.takes(step)).collect();
-            unreached.iter().for_each(|step| column.skip(&step.probe.id, reason));
+            for step in unreached {
+                column.skip(&step.probe.id, reason);
+            }
         }
     }
 
@@ -177,7 +181,9 @@ impl Session {
                 Work::Discard => self.discard(),
                 Work::Cross => self.cross(),
                 Work::PastCache { cache, steps } => {
-                    chosen.iter().for_each(|&it| self.past_cache(*cache, steps, it));
+                    for index in chosen {
+                        self.past_cache(*cache, steps, index);
+                    }
                 }
                 Work::Soak(step) => self.soak(step, interim),
             }

@@ -49,6 +49,9 @@ pub fn allowance(plan: &Plan, path: &str, free: Bytes) -> Result<Allowance> {
     let has_bulk = plan.steps().any(|it| it.probe.stage != Stage::Commits && !it.probe.is_commit());
     let least_bulk = if has_bulk { LEAST_BULK } else { 0 };
     let least_fixed = files.get("wal").or(files.values().min()).copied().unwrap_or(0);
+    if plan.parameters.cache_size.is_some() {
+        files.extend(catalog::get("cache.commit").workload.fixed_files());
+    }
     if plan.follows_up {
         let follow_ups = ["split.flush", "layout.append", "layout.overwrite"].map(catalog::get);
         files.extend(follow_ups.iter().flat_map(|probe| probe.workload.fixed_files()));

@@ -76,7 +76,9 @@ impl Targets {
                 "--protected {label}: no target has that label{hint}; the labels are {}",
                 labels.join(", ")
             );
-            columns.iter_mut().for_each(|it| it.target.protected |= is_meant(&it.target.label));
+            for column in &mut columns {
+                column.target.protected |= is_meant(&column.target.label);
+            }
         }
         Ok(columns)
     }

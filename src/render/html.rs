@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::charts::{self, Chart, Mark};
 use super::document::{Block, Document, command_line};
 use super::{is_active, json};
-use crate::report::Report;
+use crate::report::{Body, Report};
 
 const PLAIN: &str = r#"<script type="application/json" id="fsyncprobe-report">"#;
 /// Large reports are packed, to keep the file under 500 kB.
@@ -22,6 +22,8 @@ const MOST_PLAIN_BYTES: usize = 200_000;
 struct Page {
     document: Document,
     charts: Vec<Chart>,
+    /// The section that they stand before.
+    charts_before: usize,
     /// A whole script element, in which no `<` can end it early.
     data: String,
 }
@@ -36,7 +38,12 @@ pub fn render(report: &Report) -> Result<String> {
         packer.write_all(json.as_bytes())?;
         format!("{PACKED}{}</script>", BASE64_STANDARD.encode(packer.finish()?))
     };
-    Ok(Page { document: Document::of(report), charts: charts::of(report), data }.render()? + "\n")
+    // A pass or a fail matters more than any picture.
+    let charts_before =
+        usize::from(matches!(report.body, Body::Check { .. } | Body::Durability { .. }));
+    Ok(Page { document: Document::of(report), charts: charts::of(report), charts_before, data }
+        .render()?
+        + "\n")
 }
 
 /// The JSON inside one of our pages; `None` if the text is not one.

@@ -105,6 +105,8 @@ fn table(table: &Table) -> String {
     let rule = (0..width)
         .map(|column| if table.left_aligned.contains(&column) { ":--" } else { "--:" }.to_owned());
     rows.insert(1.min(rows.len()), rule.collect());
-    rows.iter_mut().for_each(|row| row.resize(width, String::new()));
+    for row in &mut rows {
+        row.resize(width, String::new());
+    }
     rows.iter().map(|row| format!("| {} |", row.join(" | "))).collect::<Vec<_>>().join("\n")
 }

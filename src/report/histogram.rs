@@ -140,7 +140,9 @@ impl Distribution {
     pub fn of(nanos: impl IntoIterator<Item = u64>) -> Self {
         let nanos: Vec<u64> = nanos.into_iter().collect();
         let mut histogram = hdrhistogram::Histogram::new(2).unwrap();
-        nanos.iter().for_each(|&value| histogram.record(value).unwrap());
+        for &value in &nanos {
+            histogram.record(value).unwrap();
+        }
         Self {
             histogram: Some(Histogram::encode(&histogram)),
             count: histogram.len(),

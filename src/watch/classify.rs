@@ -48,6 +48,7 @@ impl Observation {
             is_postgres: true,
             event: Some(event.clone()),
             waits_for_lock,
+            queue_moves: event.is_recent,
             ..Self::default()
         }
     }
@@ -155,9 +156,12 @@ impl Classifier {
         });
         let active: Vec<_> =
             observations.into_iter().filter_map(|it| Some((it.cause()?, it))).collect();
-        for (cause, seen) in
-            active.iter().filter(|(cause, _)| matches!(cause, Cause::WalSync | Cause::WalWrite))
-        {
+        // Without the right to see its call, a backend in state D is all that shows of a flush.
+        let leads = |(cause, seen): &&(Cause, Observation)| {
+            matches!(cause, Cause::WalSync | Cause::WalWrite)
+                || (*cause == Cause::OtherIo && seen.is_postgres && seen.call.is_none())
+        };
+        for (cause, seen) in active.iter().filter(leads) {
             if seen.file.is_some()
                 || self.leaders.get(&seen.family).is_none_or(|known| known.file.is_none())
             {
@@ -249,6 +253,23 @@ mod tests {
     }
 
     #[test]
+    fn a_queue_for_row_locks_is_put_down_to_storage_without_root_or_from_afar() {
+        let waiting =
+            Observation { waits_for_lock: true, queue_moves: true, ..backend('S', None, None) };
+        assert_eq!(
+            causes(vec![backend('D', None, None), waiting])[1],
+            (Some(Cause::OtherIo), true)
+        );
+        let remote = |kind: &str, name: &str| {
+            Observation::of_event(&Event { kind: kind.into(), name: name.into(), is_recent: true })
+        };
+        assert_eq!(
+            causes(vec![remote("IO", "WalSync"), remote("Lock", "tuple")])[1],
+            (Some(Cause::WalSync), true)
+        );
+    }
+
+    #[test]
     fn a_write_is_a_flush_only_if_its_file_is_open_to_sync() {
         let writing = || backend('D', Some(("pwrite64", Call::Write)), SEGMENT);
         assert_eq!(causes(vec![writing()]), [(Some(Cause::WalWrite), false)]);
@@ -263,7 +284,7 @@ mod tests {
     #[test]
     fn both_spellings_of_an_event_mean_the_same() {
         for name in ["WALSync", "WalSync"] {
-            let event = Event { kind: "IO".into(), name: name.into() };
+            let event = Event { kind: "IO".into(), name: name.into(), is_recent: true };
             assert_eq!(
                 causes(vec![Observation::of_event(&event)]),
                 [(Some(Cause::WalSync), false)]

@@ -20,7 +20,8 @@ const HELLO: &str = "set default_transaction_read_only = on; set statement_timeo
     current_setting('server_version_num'), pg_has_role('pg_read_all_stats', 'usage') \
     from pg_stat_activity where pid = pg_backend_pid();";
 /// A session that is idle and has no event is waiting for its client.
-const EVENTS: &str = "select pid, wait_event_type, wait_event from pg_stat_activity \
+const EVENTS: &str = "select pid, wait_event_type, wait_event, \
+    clock_timestamp() - state_change < '2s' from pg_stat_activity \
     where pid <> pg_backend_pid() and (wait_event is not null or state = 'active');";
 const WAL_UP_TO_17: &str =
     "select wal_write, wal_sync, wal_write_time, wal_sync_time from pg_stat_wal;";
@@ -32,6 +33,8 @@ const WAL_FROM_18: &str = "select sum(writes), sum(fsyncs), sum(write_time), sum
 pub struct Event {
     pub kind: String,
     pub name: String,
+    /// Its statement began a moment ago, so it is not stuck.
+    pub is_recent: bool,
 }
 
 impl Event {
@@ -210,8 +213,8 @@ impl Server {
             self.connection = None;
         }
         let event = |row: Vec<String>| {
-            let [pid, kind, name] = row.try_into().ok()?;
-            Some((pid.parse().ok()?, Event { kind, name }))
+            let [pid, kind, name, recent] = row.try_into().ok()?;
+            Some((pid.parse().ok()?, Event { kind, name, is_recent: recent == "t" }))
         };
         rows.into_iter().flatten().filter_map(event).collect()
     }

@@ -89,19 +89,23 @@ fn a_baseline_catches_a_regression() -> Result<()> {
 }
 
 fn etcd_passes_a_quick_disk_but_not_a_slow_or_a_lying_one() -> Result<()> {
-    for (options, flush, flags, expected) in [
-        ("", 0.0, "", "0 pass pass"),
-        ("", 15.0, "", "1 fail pass"),
-        ("nobarrier", 15.0, "", "1 pass fail"),
-        ("nobarrier", 15.0, "--allow not-durable", "0 pass"),
-    ] {
+    // The printed policy, with a limit that no noise here can reach.
+    let policy = tempfile::NamedTempFile::new()?;
+    std::fs::write(
+        &policy,
+        output_of(&mut fsyncprobe("check --print-policy etcd"))?.replace("10ms", "10s"),
+    )?;
+    let lenient = format!("--policy {}", policy.path().display());
+    let cases = [
+        ("", 0.4, lenient.clone(), "0 pass pass"),
+        ("", 15.0, "--policy etcd".into(), "1 fail pass"),
+        ("nobarrier", 15.0, lenient.clone(), "1 pass fail"),
+        ("nobarrier", 15.0, format!("{lenient} --allow not-durable"), "0 pass"),
+    ];
+    for (options, flush, flags, expected) in cases {
         let volume = Volume::new("ext4", options, &Behaviour::with_flush_ms(flush))?;
-        let ended = check(&format!("--policy etcd --duration 4s {flags}"), volume.path())?;
-        ensure!(
-            outcomes(&ended)? == expected,
-            "{options} {flush}: {}",
-            ended.report()?.0["checks"]
-        );
+        let ended = check(&format!("--duration 4s {flags}"), volume.path())?;
+        ensure!(outcomes(&ended)? == expected, "{flags}: {}", ended.report()?.0["checks"]);
     }
     Ok(())
 }

@@ -16,6 +16,13 @@ pub fn verdict(activity: &Activity) -> String {
     let top = causes.iter().find(|(cause, _)| cause.is_storage()).filter(|_| storage.0 >= 0.3);
     let Some(&(cause, share)) = top else {
         let (cause, share) = causes.iter().find(|it| !it.0.is_storage()).unwrap_or(&causes[0]);
+        // One thread that always waits for storage may be what all the others wait for.
+        if *cause == Cause::OtherProcess && storage.0 * activity.active_threads >= 0.5 {
+            return format!(
+                "{share} of active time waits on another process, and {storage} on storage. The one may \
+                 cause the other: see whom the locks belong to, with pg_blocking_pids()."
+            );
+        }
         let (rest, next) = match cause {
             Cause::Cpu => ("is on CPU or waiting for one", "the queries"),
             _ => ("waits on another process", "the locks"),

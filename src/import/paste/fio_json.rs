@@ -9,8 +9,8 @@ use crate::report::{Latency, Micros, tidy};
 pub fn find(text: &str) -> Vec<Found> {
     let (mut found, mut end) = (Vec::new(), 0);
     for (mark, _) in text.match_indices("\"fio version\"").take(MOST_RUNS) {
-        let Some(at) = text.get(end..mark).and_then(|before| before.rfind('{')).map(|at| end + at)
-        else {
+        let Some(at) = text.get(end..mark).and_then(opening_brace).map(|at| end + at) else {
+            end = end.max(mark);
             continue;
         };
         let mut stream = serde_json::Deserializer::from_str(&text[at..]).into_iter::<Value>();
@@ -33,6 +33,15 @@ pub fn find(text: &str) -> Vec<Found> {
         }
     }
     found
+}
+
+/// The brace that is still open at the end: once keys are sorted, others come first.
+fn opening_brace(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    text.bytes().rposition(|byte| {
+        depth += i64::from(byte == b'}') - i64::from(byte == b'{');
+        depth < 0
+    })
 }
 
 /// `name` is `lat` or `clat`; fio 2 gave microseconds, and later ones nanoseconds.
@@ -74,7 +83,7 @@ fn job(job: &Value, output: &Value, at: usize) -> Job {
         at,
         jobs: jobs.and_then(|it| it.parse().ok()).unwrap_or(1),
         has_failed: job["error"].as_i64().is_some_and(|error| error != 0),
-        writes: job["write"]["total_ios"].as_u64(),
+        writes: job["write"]["total_ios"].as_f64().map(|count| count as u64),
         read: side(&job["read"]),
         write: side(&job["write"]),
         sync: latency(&job["sync"], "lat"),

@@ -23,6 +23,15 @@ const MOST_RUNS: usize = super::MOST_TARGETS;
 /// Digits with points or commas among them.
 const NUMBER: &str = r"[0-9](?:[0-9.,']{0,24}[0-9])?";
 
+/// Parts of our text, Markdown and CSV reports, short enough to survive reflowing.
+const OUR_REPORT: [&str; 5] = [
+    "--output report.html",
+    "## fsyncprobe report",
+    "target,probe,status,",
+    "(as dd prints it)",
+    "spread between rounds",
+];
+
 /// One run of a tool.
 struct Run {
     /// Where in the text it stands.
@@ -64,12 +73,12 @@ pub fn unquoted(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for line in text.lines() {
         let line = line.trim_start_matches(|c: char| c == '>' || c.is_whitespace());
-        if line.is_ascii() {
+        if line.is_ascii() && !line.contains('\0') {
             plain += line;
         } else {
             let visible = line
                 .chars()
-                .filter(|c| !matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}' | '\u{ad}'));
+                .filter(|c| !matches!(c, '\0' | '\u{200b}'..='\u{200f}' | '\u{feff}' | '\u{ad}'));
             plain.extend(visible.map(|c| if c.is_whitespace() { ' ' } else { c }));
         }
         plain.push('\n');
@@ -144,13 +153,7 @@ fn lead_in(text: &str, from: usize, to: usize) -> &str {
 
 pub fn parse(text: &str) -> Result<Report> {
     let text = normalised(text);
-    // Its table has rows that another tool's parser must not be offered.
-    let flat = |mark: &str| text.contains(mark);
-    let is_ours = flat("To save the full report, add --output")
-        || flat("## fsyncprobe report")
-        || flat("target,probe,status,")
-        || flat("(as dd prints it)")
-        || flat("is the spread between rounds");
+    let is_ours = OUR_REPORT.iter().any(|mark| text.contains(mark));
     let mut found: Vec<_> = PARSERS.iter().flat_map(|find| find(&text)).collect();
     ensure!(found.len() <= MOST_RUNS, "it holds more than the limit of {MOST_RUNS} runs; split it");
     found.retain(|it| !it.as_ref().is_ok_and(|run| run.results.is_empty()));
@@ -179,6 +182,7 @@ fn why_nothing(text: &str) -> String {
         ("pg_test_fsync", "open_datasync"),
         ("fio", "ioengine="),
         ("fio", "th=["),
+        ("fio", "fio version"),
         ("dd", "records in"),
         ("ioping", "ioping"),
         ("pgbench", "scaling factor"),

@@ -79,6 +79,12 @@ fn reshaping_changes_no_figure() {
 }
 
 #[test]
+fn fio_json_reads_the_same_with_its_keys_sorted() {
+    let sorted = serde_json::from_str::<serde_json::Value>(PASTES[2].0).unwrap().to_string();
+    assert_eq!(all_figures(&parse(&sorted).unwrap()), all_figures(&parse(PASTES[2].0).unwrap()));
+}
+
+#[test]
 fn several_runs_in_one_text_are_several_targets() {
     let text = PASTES.map(|(text, _)| text).join("\nand then\n").repeat(2);
     let tools: Vec<_> =

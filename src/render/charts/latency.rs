@@ -5,7 +5,7 @@ use crate::measure::signs::{self, seconds_since_epoch};
 use crate::report::{Micros, ProbeResult, Report, Seconds, Target};
 
 const LEFT: f64 = 48.0;
-const RIGHT: f64 = WIDTH - 18.0;
+const RIGHT: f64 = WIDTH - 24.0;
 const TOP: f64 = 14.0;
 const BOTTOM: f64 = 150.0;
 
@@ -96,11 +96,7 @@ pub fn over_time(report: &Report, targets: &[Target]) -> Option<Chart> {
     let scale = Scale::around(buckets.map(|bucket| bucket.2.0))?;
     let seconds = runs.iter().map(|(_, run)| span(run)).fold(0.0, f64::max);
     let x = |at: f64| LEFT + (RIGHT - LEFT) * (at / seconds).clamp(0.0, 1.0);
-    let mut chart = Chart::new(
-        "Commit latency over time",
-        "the slowest of each moment; ▼ marks a stall",
-        BOTTOM + 20.0,
-    );
+    let mut chart = Chart::new("Commit latency over time", "maximum; ▼ is a stall", BOTTOM + 20.0);
     scale.draw(&mut chart);
     for quarter in [0.25, 0.5, 0.75, 1.0] {
         chart.text(

@@ -64,7 +64,7 @@ fn differences(report: &Report, targets: &[&Target]) -> Vec<String> {
             let mut kinds: Vec<_> =
                 it.devices.iter().map(|device| layer_name(device.kind)).collect();
             kinds.dedup();
-            Some(kinds.join(" on ")).filter(|it| !it.is_empty())
+            Some(kinds.join(" over ")).filter(|it| !it.is_empty())
         }),
         ("model", |it| disk(it)?.model.clone()),
         ("firmware", |it| disk(it)?.firmware.clone()),
