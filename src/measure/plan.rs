@@ -267,7 +267,9 @@ impl Plan {
         }
         let (least, budget) = match parameters.depth {
             Depth::Thorough => (5, steps.iter().map(|step| step.time).sum::<Duration>() * 8),
-            _ => (3, Duration::from_secs_f64(budget * scale)),
+            // Its slices are halved, but noise needs as many rounds to average out.
+            Depth::Quick => (3, Duration::from_secs_f64(budget * 0.65)),
+            Depth::Default => (3, Duration::from_secs_f64(budget * scale)),
         };
         Rounds { steps, least, most: 12, budget_per_target: budget }
     }

@@ -9,6 +9,7 @@ use crate::report::{Cause, Share, Wait};
 const LEADER_MEMORY: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Call {
     Sync,
     Write,

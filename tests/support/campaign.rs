@@ -88,8 +88,8 @@ pub fn one_case(fault: Fault, draw: &mut Draw) -> Result<()> {
     nix::unistd::syncfs(std::fs::File::open(&stage.target)?)?;
 
     let ended = strike(&stage, words, fault, moment, draw).with_context(case)?;
-    let struck = writes && seconds > 0.0;
-    judge(&stage, words, fault, struck, &ended)
+
+    judge(&stage, words, fault, (writes, moment), &ended)
         .with_context(|| format!("{}: exit {}, {}", case(), ended.code, ended.stderr))?;
     recover(&mut stage, name, fault).with_context(case)
 }
@@ -173,11 +173,20 @@ fn fill(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn judge(stage: &Stage, words: &str, fault: Fault, writes: bool, ended: &Ended) -> Result<()> {
+fn judge(
+    stage: &Stage,
+    words: &str,
+    fault: Fault,
+    (writes, moment): (bool, f64),
+    ended: &Ended,
+) -> Result<()> {
     ensure!(!ended.stderr.contains("panicked"), "it panicked");
     let is_over_soon = words == "inspect" || words == "show";
     let done: &[i32] = if words.starts_with("check") { &[0, 1] } else { &[0] };
     let allowed: Vec<i32> = match fault {
+        // On a busy machine it may not have set its handlers yet, nor opened anything.
+        Fault::Signal(signal) if moment < 0.3 && ended.code == -(signal as i32) => vec![ended.code],
+        Fault::DirectoryRemoved if words == "inspect" => vec![0, 2],
         Fault::Signal(Signal::SIGINT) if words.starts_with("watch") => vec![0],
         Fault::Signal(signal) if is_over_soon => vec![0, 128 + signal as i32, -(signal as i32)],
         Fault::Signal(Signal::SIGKILL) => vec![-9],

@@ -6,6 +6,7 @@ use textwrap::core::display_width;
 use super::rows::{self, Part, Unit};
 use super::{Block, Cell, MANY, Section, Table, Tone, printable};
 use crate::diagnose::{is_raw, raw_twin, result_or_twin};
+use crate::measure::catalog;
 use crate::measure::statistics::compare;
 use crate::report::{
     Comparison, Count, ProbeResult, Reading, Report, Statistic, Status, Target, Times,
@@ -37,7 +38,15 @@ impl<'a> Layout<'a> {
         let only_raw =
             |probe: &str| report.targets.iter().all(|it| is_raw(it) || it.result(probe).is_none());
         probes.retain(|probe| !(twins.iter().any(|twin| twin == probe) && only_raw(probe)));
-        probes.sort_by_key(|probe| (rows::name(probe).0, probe.starts_with("read.")));
+        // Where reports were combined, each has brought its own probes in its own order.
+        let order = catalog::all(catalog::Shape::default());
+        let place = |probe: &str| {
+            order
+                .iter()
+                .position(|it| it.id == probe && !probe.starts_with("classic."))
+                .unwrap_or(usize::MAX)
+        };
+        probes.sort_by_key(|probe| (rows::name(probe).0, probe.starts_with("read."), place(probe)));
         let parts = probes.chunk_by(|a, b| rows::name(a).0 == rows::name(b).0).map(|probes| {
             let shown =
                 results().map(|(_, result)| result).filter(|it| probes.contains(&&*it.probe));
