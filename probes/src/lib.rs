@@ -9,6 +9,7 @@ mod commit;
 mod control;
 mod data;
 mod error;
+mod files;
 mod group;
 mod pattern;
 mod recorder;

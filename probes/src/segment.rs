@@ -8,9 +8,9 @@ use nix::fcntl::{OFlag, renameat};
 use crate::control::Run;
 use crate::data::Buffer;
 use crate::error::{During, Result};
+use crate::files::{FILL_BYTES, remove, sync_directory, write_through};
 use crate::pattern::SEGMENT_BYTES;
 use crate::recorder::{Recorder, Sample};
-use crate::workspace::{FILL_BYTES, remove, write_through};
 use crate::{Control, SegmentWork, sys};
 
 const NAMES: [&str; 2] = ["segment-a.probe", "segment-b.probe"];
@@ -62,5 +62,5 @@ pub(crate) fn durable_rename(dir: BorrowedFd, old: &str, new: &str) -> Result<()
     sys::fsync(sys::open(dir, old, OFlag::empty())?)?;
     renameat(dir, old, dir, new).during("rename")?;
     sys::fsync(sys::open(dir, new, OFlag::empty())?)?;
-    crate::workspace::sync_directory(dir)
+    sync_directory(dir)
 }

@@ -18,8 +18,8 @@ pub use baseline::Baseline;
 pub use policy::{BUILT_IN, Policy};
 pub use rule::Rule;
 
-use crate::diagnose::{diagnose, raw_twin};
-use crate::measure::catalog;
+use crate::diagnose::diagnose;
+use crate::measure::catalog::{self, raw_twin};
 use crate::measure::plan::Selection;
 use crate::report::{Check, Metric, Outcome, Parameters, Report, Target};
 

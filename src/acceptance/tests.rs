@@ -140,3 +140,18 @@ fn a_soak_with_no_rule_on_commits_soaks_the_default() {
     let plan = crate::measure::plan::Plan::new(parameters, selection).unwrap();
     assert_eq!(plan.steps().map(|step| &step.probe.id).collect::<Vec<_>>(), ["commit.fdatasync"]);
 }
+
+#[test]
+fn a_forbidden_finding_that_could_not_be_seen_does_not_pass() {
+    let outcome = |id: &str, target| {
+        let policy = Policy { forbid: vec![id.into()], ..Policy::default() };
+        judge(&run(vec![target]), &policy, None, &Parameters::default())[0].outcome
+    };
+    let (quick, slow) = (target("a", "sda", 500.0), target("a", "sda", 9000.0));
+    let without_counters = Target { results: vec![rounds(&[9000.0; 3])], ..slow.clone() };
+    assert_eq!(outcome("slow-flush", quick.clone()), Outcome::Pass);
+    assert_eq!(outcome("slow-flush", slow), Outcome::Fail);
+    assert_eq!(outcome("slow-flush", without_counters), Outcome::Inconclusive);
+    assert_eq!(outcome("stalls", quick.clone()), Outcome::Inconclusive, "watched for 0.15 s");
+    assert_eq!(outcome("degraded", quick), Outcome::Inconclusive, "no kernel log");
+}

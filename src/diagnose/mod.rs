@@ -13,6 +13,7 @@ mod verdict;
 pub use rules::ids as finding_ids;
 pub use rules::not_durable::is_known_to_skip_syncs;
 
+use crate::measure::catalog::raw_twin;
 use crate::measure::statistics::compare;
 use crate::report::{Diagnosis, ProbeResult, Ratio, Report, Target};
 
@@ -41,14 +42,6 @@ pub fn diagnose(report: &Report) -> Diagnosis {
 /// before and after mkfs.
 pub fn result_or_twin<'a>(target: &'a Target, probe: &str) -> Option<&'a ProbeResult> {
     target.result(probe).or_else(|| target.result(&raw_twin(probe).filter(|_| is_raw(target))?))
-}
-
-pub fn raw_twin(probe: &str) -> Option<String> {
-    match probe.strip_prefix("commit.") {
-        Some("nosync" | "fsync_writethrough") => None,
-        Some(method) => Some(format!("direct.{method}")),
-        None => (probe == "bulk.buffered").then(|| "bulk.raw".into()),
-    }
 }
 
 pub fn is_raw(target: &Target) -> bool {

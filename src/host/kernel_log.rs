@@ -28,8 +28,7 @@ impl Kernel {
         let mut options = OpenOptions::new();
         let log = options.read(true).custom_flags(libc::O_NONBLOCK).open(self.path("/dev/kmsg"));
         let log = BufReader::with_capacity(16 * 1024, log.ok()?);
-        let uptime = self.text("/proc/uptime");
-        let uptime = uptime.and_then(|text| text.split(' ').next()?.parse::<f64>().ok());
+        let uptime = self.uptime_s();
         let names: Vec<_> = devices.iter().map(|device| self.names_in_log(device)).collect();
         let mut lines: Vec<(usize, LogLine)> = Vec::new();
         // EPIPE only says that older records were overwritten meanwhile.

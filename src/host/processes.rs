@@ -38,6 +38,10 @@ impl Stat {
             start_ticks: fields[19].parse().ok()?,
         })
     }
+
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.name.as_str(), "postgres" | "postmaster")
+    }
 }
 
 /// The bytes that each process has sent towards storage so far.
@@ -53,6 +57,11 @@ impl Kernel {
 
     pub fn stat(&self, pid: u32) -> Option<Stat> {
         Stat::parse(&self.text(format!("/proc/{pid}/stat"))?)
+    }
+
+    /// Seconds since boot, the clock of the kernel's log and of processes' start times.
+    pub fn uptime_s(&self) -> Option<f64> {
+        self.text("/proc/uptime")?.split(' ').next()?.parse().ok()
     }
 
     /// The pid that a process knows itself by, which in a container is not ours for it.

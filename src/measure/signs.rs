@@ -106,8 +106,10 @@ pub fn commits_fell_from(target: &Target) -> Option<Micros> {
 /// Whether bulk writes slowed down, within the unbroken stream or after it.
 pub fn stream_fell(target: &Target) -> bool {
     target.result("unbroken.stream").is_some_and(|stream| {
-        let later = target.result("bulk.direct").and_then(ProbeResult::typical);
+        // A cache that the stream left nearly full still takes the first round at speed.
+        let rounds = target.result("bulk.direct").into_iter().flat_map(|it| &it.rounds);
+        let later = rounds.rev().take(2).map(|round| round.mean_us.0).min_by(f64::total_cmp);
         slowdown(stream).is_some()
-            || later.zip(stream.typical()).is_some_and(|(later, first)| later.0 >= 2.5 * first.0)
+            || later.zip(stream.typical()).is_some_and(|(later, first)| later >= 2.5 * first.0)
     })
 }

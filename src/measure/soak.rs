@@ -57,8 +57,7 @@ impl Session {
 /// The worker runs in chunks with the next always queued, so that the figures
 /// reach the report as they come and the commits never wait.
 fn soak(column: &mut Column, step: &Step, parameters: &Parameters, latest: &Mutex<Target>) {
-    let raw_twin =
-        catalog::find(&step.probe.id.replace("commit.", "direct."), catalog::Shape::default());
+    let raw_twin = catalog::raw_twin(&step.probe.id).map(|id| catalog::get(&id));
     let probe =
         raw_twin.filter(|_| column.directory.is_none()).unwrap_or_else(|| step.probe.clone());
     let chunk = Step::new(probe.clone(), (step.time / 6).min(Duration::from_secs(1)));

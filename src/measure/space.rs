@@ -115,6 +115,14 @@ mod tests {
     }
 
     #[test]
+    fn a_sized_run_behind_a_cache_needs_room_for_both() {
+        let (size, cache_size) = (Some(Bytes::mib(1000)), Some(Bytes::mib(1000)));
+        let both = Parameters { size, cache_size, ..Parameters::default() };
+        assert!(occupied(both.clone(), 4500 * MIB).is_ok());
+        assert!(occupied(both, 3500 * MIB).is_err());
+    }
+
+    #[test]
     fn what_does_not_fit_is_refused_with_the_way_out() {
         let small = occupied(Parameters::default(), 100 * MIB).unwrap_err();
         assert!(small.to_string().contains("--space 21M"), "{small}");

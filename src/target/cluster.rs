@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Kernel;
+use crate::host::processes::Stat;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cluster {
@@ -52,8 +53,7 @@ fn is_database_directory(path: &Path) -> bool {
 fn server_with_files_in(path: &Path) -> Option<Cluster> {
     let kernel = Kernel::live();
     let identity = |path: &Path| std::fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    let is_server =
-        |pid| kernel.stat(pid).filter(|it| ["postgres", "postmaster"].contains(&&*it.name));
+    let is_server = |pid| kernel.stat(pid).filter(Stat::is_postgres);
     let wanted = identity(path)?;
     let pid = kernel.numbered("/proc").into_iter().find(|&pid| {
         let is_postmaster = is_server(pid).is_some_and(|it| is_server(it.parent).is_none());

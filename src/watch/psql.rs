@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use crate::host::Kernel;
+use crate::host::processes::Stat;
 use crate::postgres::find_program;
 use crate::report::{Cause, Micros, WalStats, tidy};
 
@@ -153,11 +154,10 @@ impl Drop for Connection {
 /// knows itself by that pid, and is as young. Only its siblings are ever joined.
 fn parent_of_backend(backend: u32, age_s: f64) -> Option<u32> {
     let kernel = Kernel::live();
-    let uptime: f64 = kernel.text("/proc/uptime")?.split(' ').next()?.parse().ok()?;
+    let uptime = kernel.uptime_s()?;
     let ticks_per_s = nix::unistd::sysconf(nix::unistd::SysconfVar::CLK_TCK).ok()?? as f64;
     let mut candidates = kernel.numbered("/proc").into_iter().filter_map(|pid| {
-        let stat =
-            kernel.stat(pid).filter(|it| matches!(it.name.as_str(), "postgres" | "postmaster"))?;
+        let stat = kernel.stat(pid).filter(Stat::is_postgres)?;
         let is_as_young = (uptime - stat.start_ticks as f64 / ticks_per_s - age_s).abs() < 1.0;
         (is_as_young && kernel.innermost_pid(pid) == backend).then_some(stat.parent)
     });

@@ -94,7 +94,7 @@ impl Reader {
         let process = Observation {
             process: stat.name.clone(),
             family: stat.parent,
-            is_postgres: matches!(stat.name.as_str(), "postgres" | "postmaster"),
+            is_postgres: stat.is_postgres(),
             event: event.cloned(),
             ..Observation::default()
         };

@@ -1,6 +1,6 @@
 //! The power-cut test.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use testdisk::{Disk, PowerCut};
 
 use crate::support::power_cut::{Storage, cut_and_verify};
@@ -11,6 +11,7 @@ crate::tests![
     a_lying_disk_and_nobarrier_are_caught: "disk mkfs.xfs",
     a_torn_record_is_told_from_a_lost_one: "disk",
     without_a_cut_nothing_is_proved: "",
+    a_ledger_that_lags_far_behind_proves_nothing: "",
     a_device_takes_records_only_under_destroy: "disk",
 ];
 
@@ -82,6 +83,22 @@ fn without_a_cut_nothing_is_proved() -> Result<()> {
     let vanished = verify("--failover", target.path())?;
     let found = &vanished.report()?.0["durability"];
     ensure!(vanished.code == 1 && found["lost"] == found["acknowledged"], "{found}");
+    Ok(())
+}
+
+fn a_ledger_that_lags_far_behind_proves_nothing() -> Result<()> {
+    let (target, home) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let written = run(fsyncprobe("durability write --duration 5s --ledger -").arg(target.path()))?;
+    let end = written.stdout.find("ack 6 ").context("fewer than six records")?;
+    std::fs::write(home.path().join("ledger"), &written.stdout[..end])?;
+    let verified = run(fsyncprobe("durability verify --format json --failover --ledger ledger")
+        .arg(target.path())
+        .current_dir(&home))?;
+    let found = &verified.report()?.0["durability"];
+    ensure!(
+        verified.code == 1 && found["outcome"] == "inconclusive" && found["ledger_lags"] == true,
+        "{found}"
+    );
     Ok(())
 }
 

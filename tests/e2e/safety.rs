@@ -13,6 +13,7 @@ crate::tests![
     a_signal_gives_the_partial_report_and_leaves_nothing: "",
     what_kill_9_left_is_reclaimed: "",
     a_read_only_or_full_mount_is_refused_before_any_write: "root",
+    another_users_link_is_not_written_through: "root",
     a_failed_flush_is_not_retried_and_the_others_go_on: "disk",
     a_hang_is_reported_and_the_program_really_exits: "disk",
 ];
@@ -119,6 +120,19 @@ fn a_read_only_or_full_mount_is_refused_before_any_write() -> Result<()> {
         ensure!(ended.code == 2 && ended.stderr.contains(message), "{}", ended.stderr);
     }
     ensure!(good.path().metadata()?.modified()? == untouched);
+    Ok(())
+}
+
+fn another_users_link_is_not_written_through() -> Result<()> {
+    let home = tempfile::tempdir()?;
+    let (precious, link) = (home.path().join("precious"), home.path().join("report.txt"));
+    std::fs::write(&precious, "rows")?;
+    std::os::unix::fs::symlink(&precious, &link)?;
+    let inspect = || run(fsyncprobe("inspect . --output report.txt").current_dir(&home));
+    std::os::unix::fs::lchown(&link, Some(65534), None)?;
+    ensure!(inspect()?.code == 2 && std::fs::read(&precious)? == b"rows");
+    std::os::unix::fs::lchown(&link, Some(0), None)?;
+    ensure!(inspect()?.code == 0 && link.is_symlink() && std::fs::read(&precious)? != b"rows");
     Ok(())
 }
 

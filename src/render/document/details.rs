@@ -70,8 +70,9 @@ fn latencies(target: &Target) -> Table {
         "max",
     ]);
     for result in target.results.iter().filter(|result| result.latency_us.is_some()) {
-        let figures = Statistic::ALL
-            .map(|it| Cell::of(result.latency(it).map(|it| super::rows::Unit::Millis.show(it.0))));
+        let figures = Statistic::ALL.map(|it| {
+            Cell::of(result.latency(it).map(|it| super::results::Unit::Millis.show(it.0)))
+        });
         table.row(
             [Cell::new(&result.probe), Cell::of(result.ops.map(|ops| Count(ops as f64)))]
                 .into_iter()

@@ -7,7 +7,6 @@ mod context;
 mod details;
 mod findings;
 mod results;
-mod rows;
 mod stack;
 
 pub use stack::layer_name;

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use fsyncprobe_probes::{Layout, Pattern, SegmentWork, Stream, SyncMethod, Workload};
-use serde::{Deserialize, Serialize};
 
+use super::{Probe, Runs, Shape, Stage};
 use crate::report::Bytes;
-use crate::suggest::did_you_mean;
 
 /// The checkpoint beside `loaded`. PostgreSQL's default 1 GB of WAL between
 /// checkpoints, reached in under a minute by a busy server, comes to about this.
-pub const CHECKPOINT_BYTES_PER_S: u64 = 20_000_000;
+const CHECKPOINT_BYTES_PER_S: u64 = 20_000_000;
 
 pub const METHODS: &[(&str, SyncMethod)] = &[
     ("fdatasync", SyncMethod::Fdatasync),
@@ -21,78 +19,6 @@ pub const METHODS: &[(&str, SyncMethod)] = &[
     #[cfg(target_os = "macos")]
     ("fsync_writethrough", SyncMethod::FsyncWritethrough),
 ];
-
-/// The options that change what a probe does.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Shape {
-    pub block: Bytes,
-    pub etcd_entry: Bytes,
-    pub jobs: u32,
-    pub on_device: bool,
-}
-
-impl Default for Shape {
-    fn default() -> Self {
-        Self { block: Bytes::kib(8), etcd_entry: Bytes(2300), jobs: 1, on_device: false }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Runs {
-    ByDefault,
-    /// By default on a device; anywhere on request.
-    OnDevices,
-    /// By default on a device under `--destroy`; anywhere on request.
-    UnderDestroy,
-    OnRequest,
-    /// Only as a part of another measurement.
-    Internally,
-}
-
-/// Commits come first, while no bulk write has filled a cache or tired an SSD.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    Commits,
-    Unbroken,
-    Bulk,
-}
-
-#[derive(Clone, Debug)]
-pub struct Probe {
-    pub id: String,
-    pub about: String,
-    pub workload: Workload,
-    pub runs: Runs,
-    pub stage: Stage,
-    /// Its time in one round of a default run.
-    pub slice: Duration,
-}
-
-impl Probe {
-    pub fn matches(&self, name: &str) -> bool {
-        self.id.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-    }
-
-    /// One client's commits: all that can be paced, or soaked.
-    pub fn is_commit(&self) -> bool {
-        matches!(self.workload, Workload::Commit(_))
-    }
-
-    /// Paced commits to a file that is cheap to make.
-    pub fn is_gentle(&self) -> bool {
-        ["commit", "direct", "engine", "unbroken.commit"].iter().any(|name| self.matches(name))
-    }
-
-    /// It writes in bulk, so `--size` applies.
-    pub fn is_bulk(&self) -> bool {
-        self.matches("bulk")
-    }
-
-    /// Where a directory and a device share a label, the device supplies these.
-    pub fn prefers_device(&self) -> bool {
-        self.matches("direct") || self.id == "bulk.raw"
-    }
-}
 
 struct Catalog {
     probes: Vec<Probe>,
@@ -289,34 +215,4 @@ fn unbroken(c: &mut Catalog, shape: Shape) {
     c.add("cache.commit", 300, commits, "commit.fdatasync while the cache is full");
     c.add("cross", 300, commits, "commit.fdatasync while another target is loaded");
     c.add("cross.load", 0, Workload::Load(u64::MAX), "that load");
-}
-
-/// A probe that is known to exist.
-pub fn get(id: &str) -> Probe {
-    find(id, Shape::default()).expect("the id is in the catalog")
-}
-
-pub fn find(id: &str, shape: Shape) -> Option<Probe> {
-    all(shape).into_iter().find(|probe| probe.id == id)
-}
-
-pub fn public() -> Vec<Probe> {
-    all(Shape::default()).into_iter().filter(|probe| probe.runs != Runs::Internally).collect()
-}
-
-/// Refuses a name that is neither an id nor a family.
-pub fn check_name(name: &str) -> Result<()> {
-    let probes = public();
-    if probes.iter().any(|probe| probe.matches(name)) {
-        return Ok(());
-    }
-    if name.ends_with("fsync_writethrough") {
-        bail!("{name} exists on macOS only; here the default is commit.fdatasync");
-    }
-    let ids = probes.iter().map(|probe| probe.id.as_str());
-    let families = ids.clone().filter_map(|id| id.split('.').next());
-    bail!(
-        "unknown probe '{name}'{}; `fsyncprobe --list` lists them",
-        did_you_mean(name, ids.chain(families))
-    )
 }

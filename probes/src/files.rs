@@ -1,0 +1,50 @@
+//! Untimed work on files and directories.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+
+use nix::errno::Errno;
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use crate::data::Buffer;
+use crate::error::{During, Result};
+use crate::{Control, KIB, sys};
+
+/// PostgreSQL zeroes a segment in writes of this size. It decides the size of
+/// the page cache's folios, and so what a later commit writes back.
+pub(crate) const FILL_BYTES: u64 = 256 * KIB;
+
+/// Covers a range with copies of a buffer, or with `fresh` unlike ones.
+pub(crate) fn write_through(
+    file: &File,
+    range: Range<u64>,
+    buffer: &mut Buffer,
+    fresh: bool,
+    control: &Control,
+) -> Result<()> {
+    let size = buffer.bytes.len();
+    for offset in range.step_by(size) {
+        control.proceed()?;
+        if fresh {
+            buffer.fresh(size as u64);
+        }
+        sys::write(file, &buffer.bytes, offset)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn remove(directory: BorrowedFd, name: &str) -> Result<()> {
+    match unlinkat(directory, name, UnlinkatFlags::NoRemoveDir) {
+        Err(Errno::ENOENT) => Ok(()),
+        other => other.during("unlink"),
+    }
+}
+
+pub(crate) fn sync_directory(directory: BorrowedFd) -> Result<()> {
+    match nix::unistd::fsync(directory) {
+        // Some network filesystems cannot sync a directory; PostgreSQL lets that pass too.
+        Err(Errno::EINVAL | Errno::EBADF) => Ok(()),
+        other => other.during("fsync"),
+    }
+}

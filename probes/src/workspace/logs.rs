@@ -1,0 +1,119 @@
+//! Where commits go: making, opening and recycling log files.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+
+use nix::fcntl::OFlag;
+
+use super::{FILE_SUFFIX, GUARD_BYTES, Place, Workspace};
+use crate::commit::SyncedFile;
+use crate::data::Buffer;
+use crate::error::{During, Error, Result};
+use crate::files::{FILL_BYTES, remove, sync_directory, write_through};
+use crate::pattern::{AtEnd, Fill, LogFile, SEGMENT_BYTES};
+use crate::{Control, Pattern, SyncMethod, segment, sys};
+
+/// A log file that exists, and how far commits have got in it.
+pub(super) struct LogState {
+    generation: u32,
+    position: u64,
+}
+
+impl Workspace {
+    /// Makes the log file unless it exists, and returns its name.
+    pub(crate) fn prepare_log(&mut self, log: LogFile, control: &Control) -> Result<String> {
+        if let Some(state) = self.logs.get(log.name) {
+            return Ok(log_name(log, state.generation));
+        }
+        let name = log_name(log, 0);
+        if let Place::WritableDevice(device) = &self.place {
+            fill(device, GUARD_BYTES, log, control)?;
+        } else {
+            let directory = self.directory()?;
+            remove(directory, &name)?;
+            fill(&sys::create(directory, &name)?, 0, log, control)?;
+            sync_directory(directory)?;
+        }
+        let state = LogState { generation: 0, position: 0 };
+        self.logs.insert(log.name, state);
+        Ok(name)
+    }
+
+    /// Opens a pattern's log, and says where the last commit ended.
+    pub(crate) fn open_log(
+        &mut self,
+        pattern: &Pattern,
+        control: &Control,
+    ) -> Result<(SyncedFile, u64)> {
+        let on_device = matches!(self.place, Place::WritableDevice(_));
+        if on_device && !(pattern.direct && pattern.file.bytes <= SEGMENT_BYTES) {
+            return Err(Error::unsupported("needs a filesystem"));
+        }
+        let name = self.prepare_log(pattern.file, control)?;
+        let out = if let Place::WritableDevice(device) = &self.place {
+            SyncedFile {
+                base: GUARD_BYTES,
+                ..SyncedFile::new(device.try_clone().during("dup")?, pattern.method)
+            }
+        } else {
+            let open = if pattern.direct { sys::bypass_cache } else { sys::open };
+            let file = open(self.directory()?, &name, pattern.method.open_flag())?;
+            SyncedFile { flag_per_write: false, ..SyncedFile::new(file, pattern.method) }
+        };
+        if pattern.method == SyncMethod::None {
+            self.unsynced_log = Some(out.file.try_clone().during("dup")?);
+        }
+        Ok((out, self.logs[pattern.file.name].position))
+    }
+
+    pub(crate) fn leave_log(&mut self, pattern: &Pattern, position: u64) {
+        if let Some(state) = self.logs.get_mut(pattern.file.name) {
+            state.position = position;
+        }
+    }
+
+    /// Starts a full log over, in its engine's way.
+    #[cold]
+    pub(crate) fn wrap_log(&mut self, pattern: &Pattern, control: &Control) -> Result<SyncedFile> {
+        let log = pattern.file;
+        match (&self.place, log.at_end, self.logs.get_mut(log.name)) {
+            (Place::Directory(directory), AtEnd::Recycle, Some(state)) => {
+                let old = log_name(log, state.generation);
+                state.generation += 1;
+                let new = log_name(log, state.generation);
+                if pattern.method == SyncMethod::None {
+                    nix::fcntl::renameat(directory, &*old, directory, &*new).during("rename")?;
+                } else {
+                    segment::durable_rename(directory.as_fd(), &old, &new)?;
+                }
+            }
+            (Place::Directory(directory), AtEnd::Replace, _) => {
+                // The old file is still open, and would keep its space.
+                let old = sys::open(directory.as_fd(), &log_name(log, 0), OFlag::empty())?;
+                old.set_len(0).during("ftruncate")?;
+                self.logs.remove(log.name);
+            }
+            _ => {}
+        }
+        Ok(self.open_log(pattern, control)?.0)
+    }
+}
+
+fn log_name(log: LogFile, generation: u32) -> String {
+    format!("{}-{generation}{FILE_SUFFIX}", log.name)
+}
+
+fn fill(file: &File, start: u64, log: LogFile, control: &Control) -> Result<()> {
+    let range = start..start + log.bytes;
+    match log.fill {
+        Fill::Nothing => {}
+        Fill::Allocation => sys::allocate(file, log.bytes)?,
+        Fill::Zeros => write_through(file, range, &mut Buffer::zeros(FILL_BYTES), false, control)?,
+        // Page by page, as pg_test_fsync and a table's writers do.
+        Fill::Noise => {
+            let size = if start == 0 { crate::PAGE } else { FILL_BYTES };
+            write_through(file, range, &mut Buffer::noise(size), true, control)?;
+        }
+    }
+    sys::fsync(file)
+}

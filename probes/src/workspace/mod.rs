@@ -1,0 +1,152 @@
+//! The files, or the parts of a device, that workloads run on.
+
+mod areas;
+mod logs;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
+
+pub(crate) use areas::{Area, Bulk};
+use logs::LogState;
+
+use crate::error::{During, Error, Result};
+use crate::pattern::SEGMENT_BYTES;
+use crate::{MIB, Stream, Workload, sys};
+
+/// Every file that a workspace makes has a name with this ending.
+pub const FILE_SUFFIX: &str = ".probe";
+/// This much at each end of a device is never written.
+pub const GUARD_BYTES: u64 = MIB;
+
+/// How much space each kind of file may take in a directory.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Room {
+    /// All of [`Workload::fixed_files`] together.
+    pub fixed: u64,
+    /// The file that streams write and read. They wrap around at its end.
+    pub data: u64,
+    /// The file of buffered writes or of zeros, of which one exists at a time.
+    pub transient: u64,
+    /// Write each block once: let the transient file grow from run to run.
+    pub write_once: bool,
+}
+
+enum Place {
+    Directory(OwnedFd),
+    WritableDevice(File),
+    ReadOnlyDevice,
+}
+
+/// Where workloads run. Files are made when first needed and kept, so that
+/// later rounds start at once; removing them is the caller's job.
+pub struct Workspace {
+    place: Place,
+    room: Room,
+    admitted: HashMap<&'static str, u64>,
+    logs: HashMap<&'static str, LogState>,
+    areas: HashMap<Bulk, Area>,
+    /// A log with writes that nothing has synced.
+    unsynced_log: Option<File>,
+    pub(crate) next_due: Option<Instant>,
+}
+
+impl Workspace {
+    fn new(place: Place, room: Room, area: Option<Area>) -> Self {
+        Self {
+            place,
+            room,
+            admitted: HashMap::new(),
+            logs: HashMap::new(),
+            areas: area.map(|area| (Bulk::Data, area)).into_iter().collect(),
+            unsynced_log: None,
+            next_due: None,
+        }
+    }
+
+    /// A workspace in a private, empty directory.
+    pub fn in_directory(directory: OwnedFd, room: Room) -> Self {
+        Self::new(Place::Directory(directory), room, None)
+    }
+
+    /// A workspace on a device, opened with O_DIRECT, that is only read.
+    pub fn reading_device(device: File, size: u64) -> Self {
+        let mut area = Area::new(device, 0, size);
+        area.filled = area.len;
+        Self::new(Place::ReadOnlyDevice, Room::default(), Some(area))
+    }
+
+    /// The bytes of a device that bulk writes can use.
+    pub fn bulk_bytes_on_device(size: u64) -> u64 {
+        size.saturating_sub(2 * GUARD_BYTES + SEGMENT_BYTES) / MIB * MIB
+    }
+
+    /// A workspace that **overwrites** a device, opened with O_DIRECT. All
+    /// writes go through this one descriptor, and none touches the guards.
+    pub fn destroying_device(device: File, size: u64) -> Result<Self> {
+        let len = Self::bulk_bytes_on_device(size);
+        if len == 0 {
+            return Err(Error::unsupported("the device is smaller than 19 MiB"));
+        }
+        let start = GUARD_BYTES + SEGMENT_BYTES;
+        let area = Area::new(device.try_clone().during("dup")?, start, len);
+        let place = Place::WritableDevice(device);
+        Ok(Self::new(place, Room::default(), Some(area)))
+    }
+
+    /// Lets everything written reach the device, so that the next run does not
+    /// pay for it.
+    pub fn settle(&mut self) -> Result<()> {
+        if let Some(log) = self.unsynced_log.take() {
+            sys::fdatasync(&log)?;
+        }
+        for area in self.areas.values_mut() {
+            if std::mem::take(&mut area.unsynced) {
+                sys::fdatasync(&area.file)?;
+            }
+        }
+        if self.room.write_once {
+            return Ok(());
+        }
+        self.remove_areas(&[Bulk::Zeros, Bulk::Buffered])
+    }
+
+    /// The space that workloads occupy, or on a device have overwritten.
+    pub fn footprint(&self) -> u64 {
+        let bulk = self.areas.values().map(|area| area.filled.max(area.cursor)).sum::<u64>();
+        match self.place {
+            Place::Directory(_) => bulk + self.admitted.values().sum::<u64>(),
+            Place::WritableDevice(_) => bulk + self.logs.len().min(1) as u64 * SEGMENT_BYTES,
+            Place::ReadOnlyDevice => 0,
+        }
+    }
+
+    pub(crate) fn directory(&self) -> Result<BorrowedFd<'_>> {
+        match &self.place {
+            Place::Directory(directory) => Ok(directory.as_fd()),
+            _ => Err(Error::unsupported("needs a filesystem")),
+        }
+    }
+
+    /// Refuses a workload that this place, or its room, does not allow.
+    pub(crate) fn admit(&mut self, workload: &Workload) -> Result<()> {
+        match (&self.place, workload) {
+            (Place::WritableDevice(_), _)
+            | (Place::ReadOnlyDevice, Workload::Stream(Stream::Read | Stream::ReadRandom, _)) => {
+                Ok(())
+            }
+            (Place::ReadOnlyDevice, _) => Err(Error::unsupported("the device is only read")),
+            (Place::Directory(_), _) => {
+                let mut admitted = self.admitted.clone();
+                admitted.extend(workload.fixed_files());
+                if admitted.values().sum::<u64>() > self.room.fixed {
+                    return Err(Error::unsupported("its file does not fit the space limit"));
+                }
+                self.admitted = admitted;
+                Ok(())
+            }
+        }
+    }
+}

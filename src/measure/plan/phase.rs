@@ -1,0 +1,120 @@
+//! The parts of a plan, and how long each will take.
+
+use std::time::Duration;
+
+use fsyncprobe_probes::Workload;
+
+use crate::measure::catalog::{self, Probe};
+use crate::report::Bytes;
+
+/// For work that ends with its bytes, not with the clock.
+pub const NO_TIME_LIMIT: Duration = Duration::from_hours(24 * 365);
+
+/// One run of one probe on one target.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub probe: Probe,
+    pub time: Duration,
+    pub bytes: Option<Bytes>,
+    pub min_ops: u64,
+    /// Idle time before it.
+    pub rest: Duration,
+    /// Asked for by name, so it runs on any target that can do it.
+    pub everywhere: bool,
+}
+
+impl Step {
+    pub fn new(probe: Probe, time: Duration) -> Self {
+        let min_ops = match probe.workload {
+            // Enough flushes for the first, which serves one client, not to matter.
+            Workload::Group(_, clients) => 4 * u64::from(clients),
+            Workload::Commit(_) | Workload::Loaded(..) | Workload::Contended(_) => 2,
+            _ => 1,
+        };
+        Self { probe, time, bytes: None, min_ops, rest: Duration::ZERO, everywhere: true }
+    }
+
+    pub fn of(id: &str, seconds: f64) -> Self {
+        Self::new(catalog::get(id), Duration::from_secs_f64(seconds))
+    }
+
+    fn expected(&self) -> Duration {
+        // Until it has run, a guess: 200 MB/s.
+        let by_size = self.bytes.map(|bytes| Duration::from_secs_f64(bytes.0 as f64 / 200e6));
+        // Starting a job and draining after it take about this long.
+        Duration::from_millis(30)
+            + self.rest
+            + by_size.filter(|_| self.time == NO_TIME_LIMIT).unwrap_or(self.time)
+    }
+}
+
+/// Interleaved rounds. After `least`, only probes whose figures are still
+/// loose go on, for as long as the budget lasts.
+#[derive(Clone, Debug)]
+pub struct Rounds {
+    pub steps: Vec<Step>,
+    pub least: u32,
+    pub most: u32,
+    pub budget_per_target: Duration,
+}
+
+impl Rounds {
+    pub fn exactly(count: u32, steps: Vec<Step>) -> Self {
+        Self { steps, least: count, most: count, budget_per_target: Duration::ZERO }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    Rounds(Rounds),
+    /// All the steps on one target, then on the next.
+    Unbroken(Vec<Step>),
+    /// Gives back the space of the bulk files.
+    Discard,
+    /// Each target is loaded in turn while the others commit.
+    Cross,
+    /// These steps, behind a cache that is kept full.
+    PastCache {
+        cache: Bytes,
+        steps: Vec<Step>,
+    },
+    Soak(Step),
+}
+
+#[derive(Clone, Debug)]
+pub struct Phase {
+    pub work: Work,
+    /// The one target that it is for; otherwise all.
+    pub only: Option<usize>,
+}
+
+impl Phase {
+    pub fn steps(&self) -> &[Step] {
+        match &self.work {
+            Work::Rounds(Rounds { steps, .. })
+            | Work::Unbroken(steps)
+            | Work::PastCache { steps, .. } => steps,
+            Work::Soak(step) => std::slice::from_ref(step),
+            Work::Discard | Work::Cross => &[],
+        }
+    }
+
+    pub fn expected(&self, targets: u32) -> Duration {
+        let once: Duration = self.steps().iter().map(Step::expected).sum();
+        let targets = if self.only.is_some() { 1 } else { targets };
+        match &self.work {
+            Work::Rounds(rounds) => {
+                (once * rounds.least.saturating_add(1))
+                    .min(rounds.budget_per_target.max(once * rounds.least))
+                    * targets
+            }
+            Work::Unbroken(_) => once * targets,
+            Work::Discard => Duration::ZERO,
+            Work::Cross => Duration::from_secs(1) * targets * targets.saturating_sub(1),
+            Work::PastCache { cache, .. } => {
+                (once * 6 + Duration::from_secs_f64(cache.0 as f64 / 100e6)) * targets
+            }
+            Work::Soak(_) => once,
+        }
+    }
+}
