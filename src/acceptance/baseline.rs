@@ -31,27 +31,43 @@ impl Baseline {
         self.report.targets.iter().flat_map(compared).map(|result| result.probe.clone()).collect()
     }
 
-    /// By label, by path, or by position where no label is shared.
-    fn counterpart(&self, target: &Target, index: usize) -> Option<&Target> {
-        let all = &self.report.targets;
-        let by_name = all.iter().find(|it| it.label == target.label);
-        by_name
-            .or(all.iter().find(|it| it.path.is_some() && it.path == target.path))
-            .or(all.get(index).filter(|_| all.len() == 1 || self.report.redacted))
+    /// By label, by path, or else by position. Redaction would spoil this, so it comes first.
+    pub fn paired_with(&self, now: &Report) -> Pairing<'_> {
+        let (all, is_redacted) = (&self.report.targets, self.report.redacted || now.redacted);
+        let counterpart = |(index, target): (usize, &Target)| {
+            let by_path =
+                |it: &&Target| !is_redacted && it.path.is_some() && it.path == target.path;
+            let by_label = all.iter().find(|it| it.label == target.label);
+            by_label
+                .or(all.iter().find(by_path))
+                .or(all.get(index).filter(|_| all.len() == 1 || is_redacted))
+        };
+        Pairing {
+            baseline: self,
+            counterparts: now.targets.iter().enumerate().map(counterpart).collect(),
+        }
     }
+}
 
+/// For each target of a new report, what it was in the baseline.
+pub struct Pairing<'a> {
+    baseline: &'a Baseline,
+    counterparts: Vec<Option<&'a Target>>,
+}
+
+impl Pairing<'_> {
     pub fn judge(&self, target: &Target, index: usize, now: &Parameters) -> Vec<Check> {
+        let Baseline { report, tolerance } = self.baseline;
         let inconclusive = |rule: &str, reason: String| {
             check(target, rule.into(), Outcome::Inconclusive, Some(reason))
         };
-        let Some(before) = self.counterpart(target, index).filter(|it| !compared(it).is_empty())
-        else {
+        let Some(before) = self.counterparts[index].filter(|it| !compared(it).is_empty()) else {
             return vec![inconclusive(
                 "baseline",
                 "the baseline has no figures under this label; use its labels".into(),
             )];
         };
-        let then = self.report.origin_of(before).parameters.clone().unwrap_or_default();
+        let then = report.origin_of(before).parameters.clone().unwrap_or_default();
         let shape = |it: &Parameters| {
             (
                 it.block_size,
@@ -70,7 +86,7 @@ impl Baseline {
             )];
         }
         let one = |base: &ProbeResult| {
-            let rule = format!("{} within {:.0}% of baseline", base.probe, self.tolerance * 100.0);
+            let rule = format!("{} within {:.0}% of baseline", base.probe, tolerance * 100.0);
             let pair = result_or_twin(target, &base.probe)
                 .and_then(|result| Some((result, compare(result, base)?)));
             let Some((result, comparison)) = pair else {
@@ -80,7 +96,7 @@ impl Baseline {
             let show = |it: &ProbeResult| it.metric(metric).map(|value| metric.show(value));
             let was = format!("it was {}", show(base).unwrap_or_default());
             let (outcome, reason) = match comparison.interval {
-                _ if comparison.ratio <= 1.0 + self.tolerance => (Outcome::Pass, None),
+                _ if comparison.ratio <= 1.0 + tolerance => (Outcome::Pass, None),
                 Some((low, _)) if low > 1.0 => (Outcome::Fail, Some(was)),
                 _ => (
                     Outcome::Inconclusive,
@@ -90,7 +106,7 @@ impl Baseline {
             Check {
                 value: result.metric(metric),
                 measured: show(result),
-                margin: Some(tidy(1.0 - comparison.ratio / (1.0 + self.tolerance))),
+                margin: Some(tidy(1.0 - comparison.ratio / (1.0 + tolerance))),
                 reproduce: reproduce::fio(result, target, now).filter(|_| outcome == Outcome::Fail),
                 ..check(target, rule, outcome, reason)
             }

@@ -49,11 +49,21 @@ fn why_masked(id: &str, target: &Target, diagnosis: &Diagnosis) -> Option<&'stat
         .any(|id| diagnosis.finding(id, &target.label).is_some());
     let fell =
         || signs::commits_fell_from(target).is_some() && target.result("recheck.commit").is_none();
+    let is_counted = target
+        .measured()
+        .any(|it| it.device.as_ref().is_some_and(|work| work.bytes_per_op.is_some()));
     match id {
         "stalls" if signs::pauses(target).len() > 1 => {
             Some("commits paused, though a limit may be the cause")
         }
         "throttled" if fell() => Some("commits slowed down, and this run could not follow that up"),
+        "write-cliff" | "load-sensitive"
+            if diagnosis.finding("throttled", &target.label).is_some() =>
+        {
+            Some("a limit on its I/O sets the pace, and would hide this")
+        }
+        "write-cliff" if target.foreign_io.is_some() => Some("others were using the device"),
+        "fs-overhead" | "foreign-io" if !is_counted => Some("the kernel counts no I/O under it"),
         "degraded" if target.stacks().any(|it| it.kernel_log.is_none()) => {
             Some("the kernel log is unreadable; run as root")
         }

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-pub use baseline::Baseline;
-pub use policy::{BUILT_IN, Policy};
+pub use baseline::{Baseline, Pairing};
+pub use policy::{BUILT_IN, Policy, finding};
 pub use rule::Rule;
 
 use crate::diagnose::diagnose;
@@ -78,8 +78,23 @@ pub fn selection(
         && !selection.only.iter().any(|id| id != "unbroken.commit" && catalog::get(id).is_commit());
     // Beside the commits with a full cache stand the rested ones.
     let lacks_rested = parameters.cache_size.is_some() && parameters.soak.is_none();
-    if selection.only.is_empty() || lacks_soak || lacks_rested {
+    // Only the counters of plain commits show that syncs go nowhere.
+    let is_plain = |id: &String| {
+        id != "commit.nosync"
+            && ["commit.", "engine.", "unbroken.commit"].iter().any(|it| id.starts_with(it))
+    };
+    let lacks_plain = parameters.soak.is_none() && !selection.only.iter().any(is_plain);
+    if lacks_plain || lacks_soak || lacks_rested {
         selection.only.push("commit.fdatasync".into());
+    }
+    for id in policy.forbid.iter().filter(|id| parameters.soak.is_some() && *id != "stalls") {
+        let is_run = |probe: &&str| {
+            *probe != "unbroken.commit" && selection.only.iter().any(|it| it == probe)
+        };
+        ensure!(
+            forbid::probes_for(id).iter().all(is_run),
+            "this soak cannot show '{id}'; forbid that in a check without --soak"
+        );
     }
     selection.diagnose = policy.forbid.iter().any(|id| !forbid::probes_for(id).is_empty());
     let twins = selection
@@ -96,7 +111,7 @@ pub fn selection(
 pub fn judge(
     report: &Report,
     policy: &Policy,
-    baseline: Option<&Baseline>,
+    baseline: Option<&Pairing>,
     asked: &Parameters,
 ) -> Vec<Check> {
     let diagnosis = diagnose(report);

@@ -61,11 +61,7 @@ impl Policy {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        // What a word processor or a web page makes of spaces and quotes.
-        let text = text
-            .replace(['\u{a0}', '\u{202f}'], " ")
-            .replace(['“', '”', '„'], "\"")
-            .replace(['‘', '’'], "'");
+        let text: String = text.split_inclusive('\n').map(as_typed).collect();
         let line_at =
             |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
         let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
@@ -142,7 +138,18 @@ impl Policy {
     }
 }
 
-fn finding(id: &str) -> Result<String> {
+/// Undoes what a word processor or a web page makes of spaces and quotes.
+fn as_typed(line: &str) -> String {
+    let line = line.replace(['\u{a0}', '\u{202f}'], " ");
+    // Inside plain quotes, curly ones are somebody's text.
+    let first_quote = line.chars().find(|it| "\"'“”„‘’".contains(*it));
+    if first_quote.is_some_and(|it| it.is_ascii()) {
+        return line;
+    }
+    line.replace(['“', '”', '„'], "\"").replace(['‘', '’'], "'")
+}
+
+pub fn finding(id: &str) -> Result<String> {
     let id = id.trim().to_lowercase();
     ensure!(
         finding_ids().any(|known| known == id),

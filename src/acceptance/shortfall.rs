@@ -16,6 +16,8 @@ pub fn of(target: &Target, used: &Parameters, asked: &Parameters) -> Option<Stri
                 && target.result("engine.etcd").is_some()
                 && entry(asked) != entry(used),
         ),
+        ("a shorter --duration", used.duration < asked.duration),
+        ("another --rate", asked.rate.is_some() && asked.rate != used.rate),
         ("a smaller --size", used.size < asked.size),
         ("a smaller --cache-size", used.cache_size < asked.cache_size),
         ("another number of --jobs", asked.jobs.is_some_and(|jobs| jobs != used.jobs.unwrap_or(1))),

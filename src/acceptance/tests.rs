@@ -51,6 +51,7 @@ fn a_version_1_policy_still_reads_also_from_a_word_processor() {
         (Some(4), 64 << 30)
     );
     assert_eq!(Policy::parse(&frozen.replace(' ', "\u{a0}").replace('"', "”")).unwrap(), policy);
+    assert!(Policy::parse("name = \"the “gold” tier\"\nforbid = “stalls”").is_ok());
     assert!(BUILT_IN.iter().all(|(_, text)| Policy::parse(text).is_ok()));
 }
 
@@ -120,6 +121,10 @@ fn nothing_passes_that_was_measured_less_than_asked() {
     let outcome = |asked| judge(&report, &policy, None, &asked)[0].outcome;
     assert_eq!(outcome(Parameters::default()), Outcome::Pass);
     assert_eq!(
+        outcome(Parameters { duration: Some(Seconds(600.0)), ..Parameters::default() }),
+        Outcome::Inconclusive
+    );
+    assert_eq!(
         outcome(Parameters { soak: Some(Seconds(60.0)), ..Parameters::default() }),
         Outcome::Inconclusive
     );
@@ -154,4 +159,29 @@ fn a_forbidden_finding_that_could_not_be_seen_does_not_pass() {
     assert_eq!(outcome("slow-flush", without_counters), Outcome::Inconclusive);
     assert_eq!(outcome("stalls", quick.clone()), Outcome::Inconclusive, "watched for 0.15 s");
     assert_eq!(outcome("degraded", quick), Outcome::Inconclusive, "no kernel log");
+}
+
+#[test]
+fn every_check_runs_commits_that_can_show_skipped_syncs() {
+    let policy = Policy::parse("require = 'group.16.ops_per_s > 5000'").unwrap();
+    let selection = super::selection(&policy, None, &Parameters::default()).unwrap();
+    assert!(selection.only.contains(&"commit.fdatasync".into()));
+}
+
+#[test]
+fn only_our_own_kind_of_command_is_offered_to_reproduce_a_failure() {
+    let parameters = Parameters { jobs: Some(4), ..Parameters::default() };
+    let check = judged("commit.fdatasync.mean < 1us", rounds(&[1000.0; 6]));
+    let offers = |reproduce| Check { reproduce, ..check.clone() }.fio_command().is_some();
+    for probe in crate::measure::catalog::public() {
+        let fio = super::reproduce::fio(
+            &commits(&probe.id, &[1.0]),
+            &target("a", "sda", 1.0),
+            &parameters,
+        );
+        assert!(offers(fio), "{}", probe.id);
+    }
+    assert!(
+        !offers(Some("rm --name=x".into())) && !offers(Some("fio --exec_prerun=reboot".into()))
+    );
 }

@@ -23,10 +23,10 @@ pub struct Args {
     #[arg(long, value_name = "RULE", help_heading = "Rules")]
     require: Vec<String>,
     /// Fail on this finding, such as stalls; repeatable
-    #[arg(long, value_name = "FINDING", value_delimiter = ',', help_heading = "Rules")]
+    #[arg(long, value_name = "FINDING", value_delimiter = ',', value_parser = acceptance::finding, help_heading = "Rules")]
     forbid: Vec<String>,
     /// Do not fail on this finding; not-durable fails unless it is allowed
-    #[arg(long, value_name = "FINDING", value_delimiter = ',', help_heading = "Rules")]
+    #[arg(long, value_name = "FINDING", value_delimiter = ',', value_parser = acceptance::finding, help_heading = "Rules")]
     allow: Vec<String>,
     /// Fail on a regression against this saved report
     #[arg(long, value_name = "REPORT", help_heading = "Rules")]
@@ -72,6 +72,7 @@ pub fn execute(args: &Args) -> Result<Ending> {
     );
     let parameters = args.parameters(&policy, baseline.as_ref());
     let judged = |mut report: Report| {
+        let baseline = baseline.as_ref().map(|it| it.paired_with(&report));
         if args.output.redact {
             // A reason may quote a finding, so it too is written from redacted figures.
             crate::redact::redact(&mut report);
@@ -165,7 +166,7 @@ impl Args {
 
     fn saved(&self, path: &Path) -> Result<Report> {
         let mut report = import::measured_report(path)?;
-        super::common::vouch(&mut report, &self.trust.protected)?;
+        crate::measure::vouch(&mut report.targets, &self.trust.protected)?;
         Ok(report)
     }
 }

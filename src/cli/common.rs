@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
-use crate::diagnose::listed;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::host::Kernel;
@@ -149,20 +148,6 @@ impl MeasureArgs {
             ..Parameters::default()
         }
     }
-}
-
-/// `--protected`, for a saved report.
-pub fn vouch(report: &mut Report, labels: &[String]) -> Result<()> {
-    for label in labels {
-        let known = listed(report.targets.iter().map(|target| &target.label));
-        let target = report.targets.iter_mut().find(|target| target.label == *label);
-        target
-            .with_context(|| {
-                format!("--protected {label}: no target has that label; there are {known}")
-            })?
-            .protected = true;
-    }
-    Ok(())
 }
 
 /// The start of a command, from which its report's origin is made.

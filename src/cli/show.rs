@@ -20,6 +20,6 @@ pub struct Args {
 pub fn execute(args: &Args) -> Result<Ending> {
     let output = args.output.check(&args.files.iter().collect::<Vec<_>>())?;
     let mut report = import::combined(&args.files)?;
-    super::common::vouch(&mut report, &args.protected)?;
+    crate::measure::vouch(&mut report.targets, &args.protected)?;
     Ok(output.deliver(report, Ending::Done))
 }

@@ -1,7 +1,7 @@
 //! The rules and the recommendation, on scripted figures.
 
 use crate::report::samples::{bulk, commits, run, target};
-use crate::report::{Report, Seconds, SlowOp, Stack, Target};
+use crate::report::{Body, Report, Seconds, SlowOp, Stack, Target};
 
 fn ids(report: &Report) -> Vec<&'static str> {
     report.diagnosis.findings.iter().map(|finding| finding.id).collect()
@@ -153,4 +153,24 @@ fn every_finding_is_explained_in_the_docs() {
         super::finding_ids().filter(|id| !docs.contains(&format!("`{id}`"))).collect::<Vec<_>>(),
         [""; 0]
     );
+}
+
+#[test]
+fn pgbench_blames_the_storage_only_for_a_clear_gap_that_its_controls_lack() {
+    let verdict = |tpcb: [f64; 3], unsynced: f64| {
+        let steady = |cost: f64| [cost * 0.99, cost, cost * 1.01];
+        let server = |label, tpcb: [f64; 3], unsynced| {
+            let rounds =
+                [("tpcb", tpcb), ("select", steady(50.0)), ("tpcb.fsync_off", steady(unsynced))];
+            let results = rounds.map(|(name, means)| commits(&format!("pgbench.{name}"), &means));
+            Target { results: results.into(), ..target(label, label, 1.0) }
+        };
+        let targets = vec![server("a", steady(1000.0), 300.0), server("b", tpcb, unsynced)];
+        super::diagnose(&Report { body: Body::Pgbench, ..run(targets) }).verdict
+    };
+    let clear = [1390.0, 1400.0, 1410.0];
+    assert!(verdict(clear, 300.0).contains("fsync=off closes the gap"));
+    assert!(verdict(clear, 410.0).contains("a gap of 1.4x remains"));
+    assert!(verdict([600.0, 1600.0, 2600.0], 300.0).contains("the rounds vary as much"));
+    assert!(verdict([1090.0, 1100.0, 1110.0], 300.0).contains("within 25%"));
 }

@@ -14,13 +14,14 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::console;
 use crate::host::Kernel;
 use crate::measure::worker::{Reply, Request};
-use crate::measure::{Session, Side, signals};
-use crate::report::{Durability, Outcome, Seconds, Stack};
+use crate::measure::{GENTLE_INTERVAL, Session, Side, signals};
+use crate::report::{Bytes, Durability, Outcome, Seconds, Stack};
 use crate::target::Kind;
 use ledger::{Header, Ledger, LedgerWriter};
 
 /// What a pipe to another machine may have had in flight when the power went.
 const MOST_LAG: u64 = 64;
+const LEAST_FREE: Bytes = Bytes::mib(160);
 
 pub struct Writing<'a> {
     pub ledger: &'a Path,
@@ -50,8 +51,20 @@ fn ask(side: &mut Side, request: store::Request) -> Result<Result<store::Reply, 
 }
 
 pub fn write(session: &mut Session, writing: &Writing) -> Result<Durability> {
+    let busy = writing.rate.is_none().then(|| session.why_busy()).flatten();
+    if let Some(reason) = &busy {
+        session.note(format!(
+            "{reason}, so records are paced as in a gentle run. --rate sets another pace."
+        ));
+    }
     let side = the_side(session)?;
     let path = side.path.display().to_string();
+    if let Kind::Directory { free } = side.description.kind {
+        ensure!(
+            free >= LEAST_FREE,
+            "the records take 16 MiB, more than a tenth of the {free} that {path} has free; free some space"
+        );
+    }
     ensure!(
         !matches!(side.description.kind, Kind::Device { writable: false, .. }),
         "this would overwrite a part of {path}; if it holds nothing, add --destroy {path}"
@@ -67,9 +80,9 @@ pub fn write(session: &mut Session, writing: &Writing) -> Result<Durability> {
             console::say(
                 "writing records. Cut the power or pull the controller whenever you like; Ctrl-C ends it.",
             );
-            ledger
-                .begin(&header)
-                .and_then(|()| write_records(side, &mut ledger, writing, &mut result))
+            ledger.begin(&header).and_then(|()| {
+                write_records(side, &mut ledger, writing, busy.is_some(), &mut result)
+            })
         }
         other => {
             ledger.discard();
@@ -91,6 +104,7 @@ fn write_records(
     side: &mut Side,
     ledger: &mut LedgerWriter,
     writing: &Writing,
+    is_gentle: bool,
     result: &mut Durability,
 ) -> Result<()> {
     let (began, mut longest) = (Instant::now(), Duration::ZERO);
@@ -102,8 +116,14 @@ fn write_records(
         longest = longest.max(sent.elapsed());
         ledger.note("ack", number, longest)?;
         (result.acknowledged, result.longest_pause_s) = (number, Some(longest.into()));
-        due =
-            sent + writing.rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate));
+        due = sent
+            + match writing.rate {
+                Some(rate) => Duration::from_secs_f64(1.0 / rate),
+                None if is_gentle => {
+                    (sent.elapsed() * 4).clamp(GENTLE_INTERVAL, Duration::from_secs(1))
+                }
+                None => Duration::ZERO,
+            };
     }
     result.ended_normally = true;
     ledger.note("end", result.acknowledged, longest)
@@ -171,21 +191,15 @@ pub fn verify(session: &mut Session, ledger: &Ledger, failover: bool) -> Result<
             return Ok(result);
         }
     };
-    let note = if found.vanished {
-        format!(
-            "{} is not in {}. If this is the right place and it is mounted, the file was lost.",
-            store::FILE_NAME,
-            side.path.display()
-        )
-    } else {
-        removal(side)
-    };
-    session.notes.push(note);
+    let note = (!found.vanished).then(|| removal(side));
+    session.notes.extend(note);
     // One record may have been under way, and the line of another cut off.
     let lag = found.newest.saturating_sub(ledger.acknowledged);
     if lag > 2 {
-        session.notes.push(format!("The ledger ends {lag} records before the newest one here; a loss among those cannot be seen."));
+        session.notes.push(format!("The ledger ends {lag} records before the newest one here, so it cannot show whether still later ones were lost."));
     }
+    result.acknowledged = found.acknowledged(ledger.acknowledged);
+    result.vanished = found.vanished;
     result.ledger_lags = lag > MOST_LAG;
     result.ended_normally |= found.marked_ended;
     (result.checked, result.out_of_order) = (Some(found.checked), Some(found.out_of_order));

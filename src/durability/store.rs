@@ -47,8 +47,17 @@ pub struct Found {
     pub out_of_order: u64,
     /// The highest record number that is there.
     pub newest: u64,
+    /// Nothing at all of this run is there.
     pub vanished: bool,
     pub marked_ended: bool,
+}
+
+impl Found {
+    /// A record is written only once all before it are acknowledged, whether
+    /// or not the ledger came to say so.
+    pub fn acknowledged(&self, in_ledger: u64) -> u64 {
+        in_ledger.max(self.newest.saturating_sub(1))
+    }
 }
 
 pub struct Store {
@@ -219,26 +228,24 @@ fn verify(
         ));
     }
     let mut record = buffer(1);
-    let mut newest = 0;
+    let mut newest = None;
+    for slot in 0..SLOTS {
+        control.beat();
+        read(&file, base, slot, &mut record)?;
+        let ours = record::sectors(&record, slot).flatten().filter(|found| found.0 == run);
+        newest = newest.max(ours.map(|found| found.1).max());
+    }
     let mut fate = |number, slot| {
         control.beat();
-        match file.read_exact_at(&mut record, base + slot * RECORD) {
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-                return Ok(Fate::Lost);
-            }
-            read => {
-                read.context("cannot read the records; verify again once the storage is back")?;
-            }
-        }
-        let ours = record::sectors(&record, slot).flatten().filter(|found| found.0 == run);
-        newest = ours.map(|found| found.1).fold(newest, u64::max);
-        anyhow::Ok(record::fate(&record, run, number, slot))
+        read(&file, base, slot, &mut record).map(|()| record::fate(&record, run, number, slot))
     };
-    let mut found = Found { marked_ended: fate(1, END_SLOT)? == Fate::Kept, ..Found::default() };
-    // The slots that the ledger never reached show how far it lags.
-    for slot in acknowledged..SLOTS {
-        fate(0, slot)?;
-    }
+    let mut found = Found {
+        newest: newest.unwrap_or(0),
+        vanished: newest.is_none(),
+        marked_ended: fate(1, END_SLOT)? == Fate::Kept,
+        ..Found::default()
+    };
+    let acknowledged = found.acknowledged(acknowledged);
     // The oldest slot was about to be reused, and may hold anything.
     for number in acknowledged.saturating_sub(SLOTS - 1) + 1..=acknowledged {
         found.checked += 1;
@@ -248,5 +255,14 @@ fn verify(
             Fate::Kept => found.out_of_order += u64::from(found.lost + found.torn > 0),
         }
     }
-    Ok(worker::Reply::Stored(Reply::Verified(Found { newest, ..found })))
+    Ok(worker::Reply::Stored(Reply::Verified(found)))
+}
+
+/// A slot past the end of a shortened file reads as empty.
+fn read(file: &File, base: u64, slot: u64, record: &mut [u8]) -> Result<()> {
+    match file.read_exact_at(record, base + slot * RECORD) {
+        Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => record.fill(0),
+        read => read.context("cannot read the records; verify again once the storage is back")?,
+    }
+    Ok(())
 }

@@ -67,6 +67,29 @@ pub struct Traffic {
     paths: Counts,
 }
 
+/// Tells a slow call from a hang: the device still takes data, and no more in
+/// all than the call can have to write. The rest would be somebody else's.
+#[derive(Clone)]
+pub struct Intake {
+    device: Option<String>,
+    most: Bytes,
+    first_and_last: Option<(u64, u64)>,
+}
+
+impl Intake {
+    pub fn of(stack: &Stack, most: Bytes) -> Self {
+        Self { device: stack.devices.first().map(|it| it.name.clone()), most, first_and_last: None }
+    }
+
+    /// Since this was last asked.
+    pub fn has_moved(&mut self) -> bool {
+        let counters = self.device.as_ref().and_then(|name| Kernel::live().disk_counters(name));
+        let Some(now) = counters.map(|it| it.write_bytes) else { return false };
+        let (first, last) = self.first_and_last.get_or_insert((now, now));
+        std::mem::replace(last, now) != now && now.saturating_sub(*first) <= self.most.0
+    }
+}
+
 impl Kernel {
     pub fn disk_counters(&self, name: &str) -> Option<DiskCounters> {
         let accounting = self.text(format!("/sys/class/block/{name}/queue/iostats"));

@@ -78,6 +78,12 @@ fn report(value: Value) -> Result<Report> {
             target.stacks().all(|it| it.devices.len() <= MOST_DEVICES),
             "a stack has more than the limit of {MOST_DEVICES} devices"
         );
+        // Advice puts these names into commands.
+        let mut devices = target.stacks().flat_map(|stack| &stack.devices);
+        ensure!(
+            !devices.any(|device| device.name.contains(|it| "`$;|&<>()\n".contains(it))),
+            "the report is damaged: a device has a name that no kernel gives"
+        );
         for result in &target.results {
             let series = [
                 result.rounds.len(),

@@ -11,11 +11,11 @@ use super::plan::Step;
 use super::tally::{Slice, Tally};
 use super::worker::{Job, Pacing, Patience, Reply, Request, Worker};
 use crate::console;
-use crate::host::Kernel;
+use crate::host::counters::Intake;
 use crate::report::{Bytes, Parameters, Status, Target};
 use crate::target::{Description, Kind};
 
-const GENTLE_INTERVAL: Duration = Duration::from_millis(20);
+pub const GENTLE_INTERVAL: Duration = Duration::from_millis(20);
 /// With the 16 MiB segment, and a margin for the filesystem's own writes, this
 /// keeps a gentle run within 64 MiB.
 const GENTLE_BYTES: u64 = 36 << 20;
@@ -214,18 +214,10 @@ impl Column {
         not_before: Option<Instant>,
     ) -> Option<Slice> {
         let side = self.side(probe)?;
-        // One fsync of gigabytes may outlast the timeout, and is no hang while
-        // the device is still taking its data.
-        let top = side.description.stack.devices.first().map(|device| device.name.clone());
-        let written = || Some(Kernel::live().disk_counters(top.as_ref()?)?.write_bytes);
-        let mut seen: Option<(u64, u64)> = None;
-        let mut is_moving = || {
-            let Some(now) = written() else { return false };
-            let (first, last) = seen.get_or_insert((now, now));
-            std::mem::replace(last, now) != now && now.saturating_sub(*first) <= job.bytes
-        };
-        let is_moving = (probe.workload == Workload::Buffered).then_some(&mut is_moving as _);
-        match side.worker.receive(Patience { doing: &probe.id, not_before, is_moving }) {
+        // One fsync of gigabytes may outlast the timeout.
+        let intake = (probe.workload == Workload::Buffered)
+            .then(|| Intake::of(&side.description.stack, Bytes(job.bytes)));
+        match side.worker.receive(Patience { doing: &probe.id, not_before, intake }) {
             Reply::Measured(slice) => {
                 self.account(probe, job, &slice);
                 return Some(*slice);

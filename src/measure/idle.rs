@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::column::Column;
 use super::{Session, signals};
 use crate::console;
 use crate::host::Kernel;
@@ -17,6 +18,8 @@ const BUSY_OPS_PER_S: f64 = 50.0;
 
 /// A burst is over once the device is quiet for this long.
 const WINDOW: Duration = Duration::from_millis(500);
+/// The first look is over by then, even at a busy device.
+pub const LONGEST_LOOK: Duration = Duration::from_secs(7);
 const GLANCE: Duration = Duration::from_millis(60);
 
 /// The busiest device of a stack between two readings, if it is busy.
@@ -57,27 +60,30 @@ impl Session {
         self.look(if quick { WINDOW / 2 } else { WINDOW }, if quick { 6 } else { 10 });
     }
 
-    /// For work that cannot be done gently.
-    pub fn refuse_if_busy(&mut self) -> anyhow::Result<()> {
+    /// Looks, and leaves the consequence to the caller.
+    pub fn why_busy(&mut self) -> Option<String> {
         let allowed = std::mem::replace(&mut self.allow_busy, true);
         self.look_before_loading();
-        let busy = self
-            .columns
-            .iter()
-            .map(|it| &it.target)
-            .find(|it| it.running_cluster || it.foreign_io.is_some());
-        match busy.filter(|_| !allowed) {
-            Some(target) => anyhow::bail!(
-                "{} {}, and this would saturate it; use `fsyncprobe run`, which turns gentle, or add --allow-busy",
-                target.label,
-                if target.running_cluster {
-                    "belongs to a running cluster"
-                } else {
-                    "is in use by others"
-                }
-            ),
-            None => Ok(()),
+        self.allow_busy = allowed;
+        self.columns.iter().find_map(|Column { target, .. }| match &target.foreign_io {
+            _ if target.running_cluster => {
+                Some(format!("{} belongs to a running cluster", target.label))
+            }
+            Some(_) => Some(format!("{} is in use by others", target.label)),
+            None => None,
+        })
+    }
+
+    /// For work that cannot be done gently.
+    pub fn refuse_if_busy(&mut self) -> anyhow::Result<()> {
+        if let Some(reason) = self.why_busy().filter(|_| !self.allow_busy) {
+            anyhow::bail!(
+                "{reason}, and this would saturate it; use `fsyncprobe run`, which turns gentle, or add --allow-busy"
+            );
         }
+        // Nor can it turn gentle halfway.
+        self.allow_busy = true;
+        Ok(())
     }
 
     pub(super) fn look_between_rounds(&mut self) {

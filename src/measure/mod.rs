@@ -18,6 +18,6 @@ pub mod tally;
 mod targets;
 pub mod worker;
 
-pub use column::Side;
+pub use column::{GENTLE_INTERVAL, Side};
 pub use session::{Measurements, Session};
-pub use targets::{TargetSpec, Targets};
+pub use targets::{TargetSpec, Targets, vouch};

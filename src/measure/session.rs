@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::column::Column;
 use super::follow_up::follow_ups;
+use super::idle::LONGEST_LOOK;
 use super::plan::{Phase, Plan, Work};
 use super::targets::Targets;
 use super::worker::{Allowance, Reply, Request};
@@ -119,8 +120,13 @@ impl Session {
 
     /// `interim` gets the figures so far, now and then, during a soak.
     pub fn measure(&mut self, plan: &Plan, interim: &mut dyn FnMut(Measurements)) {
+        if let Some(start) = self.parameters.start_at {
+            console::say(&format!("waiting until {start}"));
+        }
+        // A server that is idle now may be busy at a late start.
+        self.wait_for_start(LONGEST_LOOK);
         self.look_before_loading();
-        self.wait_for_start();
+        self.wait_for_start(Duration::ZERO);
         self.run_phases(&plan.phases, interim);
         if plan.follows_up && !self.parameters.gentle && self.goes_on() {
             let (phases, reasons) = follow_ups(plan, &self.snapshot());
@@ -156,13 +162,12 @@ impl Session {
         signals::received().is_none() && self.columns.iter().any(|column| column.failure.is_none())
     }
 
-    fn wait_for_start(&self) {
+    fn wait_for_start(&self, early: Duration) {
         if let Some(start) = self.parameters.start_at {
             let wait = Duration::try_from(start.duration_since(jiff::Timestamp::now()))
                 .unwrap_or_default();
-            console::say(&format!("waiting until {start}"));
             console::expect(wait);
-            signals::rest(wait);
+            signals::rest(wait.saturating_sub(early));
         }
     }
 

@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::column::{Column, Side};
 use super::worker::{Reply, Request, Worker};
+use crate::report::Target;
 use crate::suggest::did_you_mean;
 use crate::target::{Intent, Kind};
 
@@ -64,22 +65,7 @@ impl Targets {
             place(&mut columns, format!("{prefix}wal"), Path::new(&wal), wal_side)?;
         }
         self.check_destroy(&columns)?;
-        for label in &self.protected {
-            let labels: Vec<_> = columns.iter().map(|column| column.target.label.clone()).collect();
-            let is_meant = |it: &str| {
-                [label.clone(), format!("{label}.data"), format!("{label}.wal")]
-                    .contains(&it.into())
-            };
-            let hint = did_you_mean(label, labels.iter().map(String::as_str));
-            ensure!(
-                labels.iter().any(|it| is_meant(it)),
-                "--protected {label}: no target has that label{hint}; the labels are {}",
-                labels.join(", ")
-            );
-            for column in &mut columns {
-                column.target.protected |= is_meant(&column.target.label);
-            }
-        }
+        vouch(columns.iter_mut().map(|column| &mut column.target), &self.protected)?;
         Ok(columns)
     }
 
@@ -125,4 +111,25 @@ fn place(
             columns.len() - 1
         });
     columns[index].attach(path, side)
+}
+
+/// `--protected`.
+pub fn vouch<'a>(
+    targets: impl IntoIterator<Item = &'a mut Target>,
+    labels: &[String],
+) -> Result<()> {
+    let mut targets: Vec<_> = targets.into_iter().collect();
+    for label in labels {
+        let known = || targets.iter().map(|target| target.label.as_str());
+        ensure!(
+            targets.iter().any(|target| target.answers_to(label)),
+            "--protected {label}: no target has that label{}; the labels are {}",
+            did_you_mean(label, known()),
+            known().collect::<Vec<_>>().join(", ")
+        );
+        for target in &mut targets {
+            target.protected |= target.answers_to(label);
+        }
+    }
+    Ok(())
 }

@@ -12,6 +12,7 @@ use super::process::{Allowance, Process};
 use super::sizing::Size;
 use super::variants::Variant;
 use super::{Installation, launch};
+use crate::host::counters::Intake;
 use crate::measure::Session;
 use crate::measure::worker::{Reply, Request};
 
@@ -66,11 +67,8 @@ impl<'a> Cluster<'a> {
         size: Size,
         timeout: Duration,
     ) -> Result<Self> {
-        let stack = session.columns[column].target.stack.as_ref();
-        let allowance = Allowance {
-            timeout,
-            device: stack.and_then(|it| Some(it.devices.first()?.name.clone())),
-        };
+        let stack = session.columns[column].target.stack.clone().unwrap_or_default();
+        let allowance = Allowance { timeout, intake: Intake::of(&stack, size.bytes()) };
         let data = Lent::new(session, column, "data".into())?;
         let wal = Lent::new(session, column, format!("wal-of-{column}"))?;
         let mut cluster = Self { server: None, installation, data, wal, size, allowance };

@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use crate::console;
-use crate::host::Kernel;
+use crate::host::counters::Intake;
 use crate::measure::signals;
 use crate::report::Seconds;
 
@@ -21,8 +21,7 @@ const LINES_KEPT: usize = 16;
 #[derive(Clone)]
 pub struct Allowance {
     pub timeout: Duration,
-    /// While this device takes data, a slow step is no hang.
-    pub device: Option<String>,
+    pub intake: Intake,
 }
 
 pub struct Process {
@@ -74,16 +73,14 @@ impl Process {
         allowance: &Allowance,
         is_done: impl Fn(&Self) -> bool,
     ) -> Result<()> {
-        let written =
-            || Some(Kernel::live().disk_counters(allowance.device.as_ref()?)?.write_bytes);
-        let (mut quiet_from, mut seen, mut mentioned) =
-            (Instant::now() + expected, written(), false);
+        let due = Instant::now() + expected;
+        let (mut quiet_from, mut intake, mut mentioned) = (due, allowance.intake.clone(), false);
         while !self.has_ended() && !is_done(self) {
             if !signals::rest(Duration::from_millis(20)) {
                 bail!("interrupted");
             }
-            if std::mem::replace(&mut seen, written()) != seen {
-                quiet_from = quiet_from.max(Instant::now());
+            if Instant::now() >= due && intake.has_moved() {
+                quiet_from = Instant::now();
             }
             let quiet = Instant::now().saturating_duration_since(quiet_from);
             if quiet >= allowance.timeout {

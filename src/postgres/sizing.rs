@@ -19,6 +19,13 @@ pub struct Size {
     pub max_wal_mib: u64,
 }
 
+impl Size {
+    /// The most that the cluster holds.
+    pub fn bytes(self) -> Bytes {
+        Bytes::mib(BASE + PER_SCALE * u64::from(self.scale) + WAL_MARGIN * self.max_wal_mib)
+    }
+}
+
 pub fn choose(session: &Session, parameters: &Parameters) -> Result<Size> {
     let count = session.columns.len() as u64;
     // When WAL is moved about, one target may hold everyone's.
@@ -35,10 +42,7 @@ pub fn choose(session: &Session, parameters: &Parameters) -> Result<Size> {
         };
         let Kind::Directory { free } = side.description.kind else { continue };
         let share = (free.0 / session.sharing_filesystem(column)) >> 20;
-        // A scale that was asked for lifts the default limit, as --size does.
-        let default = (share / 10)
-            .min(1024)
-            .max(parameters.scale.filter(|_| least > 1024).map_or(0, |_| least + wals * WAL.end()));
+        let default = (share / 10).min(1024);
         let limit = parameters.space.map_or(default, |space| space.0 >> 20).min(share / 20 * 19);
         let way_out = if least > share / 20 * 19 {
             "free some space, or lower --scale".into()

@@ -22,7 +22,7 @@ pub fn render(report: &Report) -> Result<String> {
                 [&check.measured, &check.reason].into_iter().flatten().map(|it| printable(it));
             let details = details.collect::<Vec<_>>().join("; ");
             status.set_message(format!("{}: {details}", check.outcome.name()));
-            status.set_description(printable(check.reproduce.as_deref().unwrap_or_default()));
+            status.set_description(super::command_line(&check.fio_command().unwrap_or_default()));
             let mut case = TestCase::new(printable(&check.rule), status);
             case.set_classname(printable(&check.target)).set_system_out(details);
             suite.add_test_case(case);

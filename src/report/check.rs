@@ -30,6 +30,24 @@ pub struct Check {
     pub reproduce: Option<String>,
 }
 
+/// All that a `reproduce` of ours holds.
+const FIO_OPTIONS: &str = "name directory unlink filename offset rw bs size direct numjobs \
+    offset_increment group_reporting time_based runtime overwrite fallocate refill_buffers \
+    zero_buffers sync fsync fdatasync end_fsync";
+
+impl Check {
+    /// The words of `reproduce`, unless a report from elsewhere has put another command there.
+    pub fn fio_command(&self) -> Option<Vec<String>> {
+        let words = shlex::split(self.reproduce.as_ref()?)?;
+        let is_known = |word: &String| {
+            let name = word.strip_prefix("--").and_then(|it| it.split('=').next());
+            FIO_OPTIONS.split(' ').any(|known| Some(known) == name)
+        };
+        let (program, options) = words.split_first()?;
+        (program == "fio" && options.iter().all(is_known)).then_some(words)
+    }
+}
+
 impl Outcome {
     pub fn name(self) -> &'static str {
         ["pass", "fail", "inconclusive"][self as usize]

@@ -10,6 +10,7 @@ use super::{Outcome, Seconds};
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Durability {
     pub method: String,
     pub acknowledged: u64,
@@ -26,6 +27,8 @@ pub struct Durability {
     pub ended_normally: bool,
     /// The target holds many records that are newer than the ledger's last.
     pub ledger_lags: bool,
+    /// Nothing of the test was found: all is lost, or this is the wrong place.
+    pub vanished: bool,
     /// The host was meant to stay up.
     pub failover: bool,
     pub outcome: Option<Outcome>,

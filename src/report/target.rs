@@ -70,6 +70,11 @@ pub struct Imported {
 }
 
 impl Target {
+    /// A cluster's label also stands for its two halves.
+    pub fn answers_to(&self, label: &str) -> bool {
+        matches!(self.label.strip_prefix(label), Some("" | ".data" | ".wal"))
+    }
+
     /// A probe's result, whatever its status.
     pub fn attempt(&self, probe: &str) -> Option<&ProbeResult> {
         self.results.iter().find(|result| result.probe == probe)

@@ -39,6 +39,8 @@ fn bad_rules_are_refused_before_any_io() -> Result<()> {
         ("--policy postgress", "did you mean 'postgres'"),
         ("--require commit.fdatasync.p99<10", "has no unit"),
         ("--require bulk.direct.throughput>1MB/s", "needs --size or --cache-size"),
+        ("--forbid Stalls --allow stalls", "both forbidden and allowed"),
+        ("--soak 8h --forbid throttled", "cannot show 'throttled'"),
         ("--forbid stall", "did you mean 'stalls'"),
     ];
     for (flags, message) in calls {
@@ -76,6 +78,11 @@ fn a_baseline_catches_a_regression() -> Result<()> {
     let against =
         |report: &Path| check(&format!("--baseline {} --report", frozen().display()), report);
     ensure!(against(&frozen())?.code == 0);
+    let relabelled = altered(home.path(), "labels.json", |it| {
+        (it["targets"][0]["label"], it["targets"][1]["label"]) = (json!("/a"), json!("/b"));
+    })?;
+    let flags = format!("--redact --baseline {} --report", frozen().display());
+    ensure!(check(&flags, &relabelled)?.code == 0, "they are paired by path");
     let ended = against(&swapped)?;
     let failed = ended.report()?.0["checks"]
         .as_array()

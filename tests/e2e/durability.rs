@@ -1,7 +1,9 @@
 //! The power-cut test.
 
+use std::os::unix::fs::FileExt;
+
 use anyhow::{Context, Result, ensure};
-use testdisk::{Disk, PowerCut};
+use testdisk::{Disk, Mount, PowerCut};
 
 use crate::support::power_cut::{Storage, cut_and_verify};
 use crate::support::{Draw, entries, fsyncprobe, run};
@@ -11,7 +13,7 @@ crate::tests![
     a_lying_disk_and_nobarrier_are_caught: "disk mkfs.xfs",
     a_torn_record_is_told_from_a_lost_one: "disk",
     without_a_cut_nothing_is_proved: "",
-    a_ledger_that_lags_far_behind_proves_nothing: "",
+    a_lagging_ledger_proves_nothing_and_hides_no_loss: "root",
     a_device_takes_records_only_under_destroy: "disk",
 ];
 
@@ -83,22 +85,29 @@ fn without_a_cut_nothing_is_proved() -> Result<()> {
     let vanished = verify("--failover", target.path())?;
     let found = &vanished.report()?.0["durability"];
     ensure!(vanished.code == 1 && found["lost"] == found["acknowledged"], "{found}");
+    ensure!(vanished.report()?.verdict().contains("that it is mounted"));
     Ok(())
 }
 
-fn a_ledger_that_lags_far_behind_proves_nothing() -> Result<()> {
-    let (target, home) = (tempfile::tempdir()?, tempfile::tempdir()?);
-    let written = run(fsyncprobe("durability write --duration 5s --ledger -").arg(target.path()))?;
+fn a_lagging_ledger_proves_nothing_and_hides_no_loss() -> Result<()> {
+    let (target, home) = (Mount::new("tmpfs", "tmpfs", "size=1G")?, tempfile::tempdir()?);
+    let written =
+        run(fsyncprobe("durability write --duration 2s --rate 500 --ledger -").arg(target.path()))?;
     let end = written.stdout.find("ack 6 ").context("fewer than six records")?;
     std::fs::write(home.path().join("ledger"), &written.stdout[..end])?;
-    let verified = run(fsyncprobe("durability verify --format json --failover --ledger ledger")
-        .arg(target.path())
-        .current_dir(&home))?;
-    let found = &verified.report()?.0["durability"];
-    ensure!(
-        verified.code == 1 && found["outcome"] == "inconclusive" && found["ledger_lags"] == true,
-        "{found}"
-    );
+    let verify = || {
+        let mut command = fsyncprobe("durability verify --format json --failover --ledger ledger");
+        anyhow::Ok(
+            run(command.arg(target.path()).current_dir(&home))?.report()?.0["durability"].take(),
+        )
+    };
+    let found = verify()?;
+    ensure!(found["outcome"] == "inconclusive" && found["ledger_lags"] == true, "{found}");
+
+    let records = std::fs::File::options().write(true).open(&entries(target.path())[0])?;
+    records.write_all_at(&[0; 8192], 20 * 8192)?;
+    let found = verify()?;
+    ensure!(found["outcome"] == "fail" && found["lost"] == 1, "{found}");
     Ok(())
 }
 

@@ -45,7 +45,7 @@ fn real_stacks_are_read_counted_and_protected() -> Result<()> {
         ))
     };
 
-    for stack in ["scsi", "megasas", "nvme", "md", "lvm", "crypt", "multipath"] {
+    for stack in ["scsi", "megasas", "nvme", "nvme-multipath", "md", "lvm", "crypt", "multipath"] {
         let report = saved(stack)?;
         let work = |field| report.figure(0, "commit.fdatasync", field).context(stack);
         let (flushes, bytes) = (work("device/flushes_per_op")?, work("device/bytes_per_op")?);

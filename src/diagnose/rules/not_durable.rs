@@ -121,6 +121,8 @@ fn counted(target: &Target) -> Option<&crate::report::DeviceWork> {
         "commit.fdatasync",
         "unbroken.commit",
         "commit.fsync",
+        "commit.open_datasync",
+        "commit.open_sync",
         "engine.etcd",
         "engine.innodb",
         "engine.sqlite",

@@ -30,6 +30,10 @@ pub fn of_durability(it: &Durability) -> String {
         None => format!(
             "{acknowledged} records were acknowledged. Only `fsyncprobe durability verify` can say whether they survived."
         ),
+        Some(Outcome::Fail) if it.vanished => format!(
+            "FAIL: no trace of the test is here. Check that this is the same device, and that it \
+             is mounted. If so, the storage has lost all {acknowledged} acknowledged records."
+        ),
         Some(Outcome::Fail) => format!(
             "FAIL: this storage loses acknowledged writes. Of the {checked} records that it should \
              hold, {} are lost and {} torn.",

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 
 use super::{Reply, Request};
 use crate::console;
+use crate::host::counters::Intake;
 use crate::measure::signals;
 use crate::report::Seconds;
 
@@ -37,12 +38,12 @@ pub struct Patience<'a> {
     /// Before this moment no hang is too long.
     pub not_before: Option<Instant>,
     /// Says that a long call is still getting somewhere.
-    pub is_moving: Option<&'a mut dyn FnMut() -> bool>,
+    pub intake: Option<Intake>,
 }
 
 impl<'a> Patience<'a> {
     pub fn doing(doing: &'a str) -> Self {
-        Self { doing, not_before: None, is_moving: None }
+        Self { doing, not_before: None, intake: None }
     }
 }
 
@@ -123,9 +124,7 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => silent += TICK,
             }
-            if silent >= TICK * 5
-                && patience.is_moving.as_mut().is_some_and(|is_moving| is_moving())
-            {
+            if silent >= TICK * 5 && patience.intake.as_mut().is_some_and(Intake::has_moved) {
                 silent = Duration::ZERO;
             }
             let may_give_up = patience.not_before.is_none_or(|time| Instant::now() >= time);

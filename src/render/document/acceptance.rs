@@ -27,8 +27,7 @@ pub fn checks(checks: &[Check]) -> Vec<Section> {
             reasons.filter_map(|it| Some(format!("{}: {}", it.rule, it.reason.as_ref()?))),
         ));
     }
-    let mut commands: Vec<_> =
-        checks.iter().filter_map(|check| shlex::split(check.reproduce.as_ref()?)).collect();
+    let mut commands: Vec<_> = checks.iter().filter_map(Check::fio_command).collect();
     commands.dedup();
     let is_on_device = commands.iter().flatten().any(|word| word.starts_with("--filename="));
     let warning = is_on_device
