@@ -37,7 +37,7 @@ fn bare_loop(directory: &Path) -> Result<f64> {
 
 pub fn timed_loop() -> Result<()> {
     let tmpfs = Mount::new("tmpfs", "tmpfs", "size=1G")?;
-    let [bare, ours, fio, ioping] = paired(9, || {
+    let [bare, ours, fio, ioping] = paired(15, || {
         let bare = bare_loop(tmpfs.path())?;
         let ours =
             report(fsyncprobe("--only commit.fdatasync --duration 500ms").arg(tmpfs.path()))?;

@@ -53,10 +53,12 @@ pub fn commit() -> Result<()> {
         let peer = pg_test_fsync(volume.path())?;
         for (method, peer) in METHODS.into_iter().zip(peer) {
             server.restart(&[QUIET[0], QUIET[1], &format!("wal_sync_method={method}")])?;
-            let without_wait =
-                1e6 / tps(server.inserts(1, 1)?.env("PGOPTIONS", "-c synchronous_commit=off"))?;
-            std::thread::sleep(ms(700.0));
-            let [cost, ours] = paired(3, || {
+            let [cost, ours] = paired(5, || {
+                let mut unsynced = server.inserts(1, 1)?;
+                let without_wait =
+                    1e6 / tps(unsynced.env("PGOPTIONS", "-c synchronous_commit=off"))?;
+                // The WAL writer is still flushing that.
+                std::thread::sleep(ms(700.0));
                 let cost = 1e6 / tps(&mut server.inserts(1, 2)?)? - without_wait;
                 Ok([cost, probe(&volume, &format!("commit.{method}"), "latency_us/mean")?])
             })?;
@@ -105,7 +107,7 @@ pub fn classic() -> Result<()> {
     ids.extend([16, 8, 4, 2, 1].map(|size| format!("open_sync.{size}k")));
     ids.extend(["fsync_close", "close_fsync", "nosync"].map(String::from));
     let mut ratios = vec![Vec::new(); ids.len()];
-    for _ in 0..3 {
+    for _ in 0..5 {
         let peer = pg_test_fsync(volume.path())?;
         let ours = report(fsyncprobe("--only classic --duration 750ms").arg(volume.path()))?;
         for ((id, peer), ratios) in ids.iter().zip(peer).zip(&mut ratios) {

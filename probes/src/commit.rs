@@ -6,7 +6,7 @@ use std::time::Instant;
 use nix::errno::Errno;
 
 use crate::control::{Pace, Pacer, Run};
-use crate::data::Buffer;
+use crate::data::{Buffer, Records};
 use crate::error::{Error, Result};
 use crate::pattern::{Pattern, SyncMethod, Writes};
 use crate::recorder::{Recorder, Sample};
@@ -62,6 +62,7 @@ pub(crate) struct Log<'a> {
     pattern: Pattern,
     out: SyncedFile,
     buffer: Buffer,
+    records: Records,
     /// Where the next write goes; for pages, the start of the current one.
     offset: u64,
     /// Bytes of records in the buffer.
@@ -88,6 +89,7 @@ impl<'a> Log<'a> {
             pattern,
             out,
             buffer,
+            records: Records::new(),
             offset: position.next_multiple_of(unit),
             used: 0,
         })
@@ -101,7 +103,7 @@ impl<'a> Log<'a> {
             Writes::Pages { page, record } => {
                 let end = self.used + records * record;
                 let new = &mut self.buffer.bytes[self.used as usize..end as usize];
-                self.buffer.random.fill(new);
+                self.records.fill(new);
                 self.used = end;
                 whole_pages(end, page)
             }

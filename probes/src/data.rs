@@ -28,6 +28,35 @@ impl Random {
     }
 }
 
+/// Makes small records faster than [`Random::fill`], for the timed loop: each
+/// is the same noise under a key of its own, in which no compressor finds a match.
+pub(crate) struct Records {
+    noise: [[u8; 8]; 32],
+    keys: Random,
+}
+
+impl Records {
+    pub fn new() -> Self {
+        let (mut noise, mut keys) = ([[0; 8]; 32], Random::new());
+        keys.fill(noise.as_flattened_mut());
+        Self { noise, keys }
+    }
+
+    #[inline]
+    pub fn fill(&mut self, bytes: &mut [u8]) {
+        let (words, rest) = bytes.as_chunks_mut::<8>();
+        for words in words.chunks_mut(self.noise.len()) {
+            let key = self.keys.0.next_u64();
+            for (word, noise) in words.iter_mut().zip(&self.noise) {
+                *word = (u64::from_ne_bytes(*noise) ^ key).to_ne_bytes();
+            }
+        }
+        if !rest.is_empty() {
+            self.keys.fill(rest);
+        }
+    }
+}
+
 pub(crate) struct Buffer {
     pub bytes: AVec<u8, ConstAlign<ALIGNMENT>>,
     pub random: Random,
@@ -64,6 +93,13 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
+
+    #[test]
+    fn records_share_no_run_of_bytes() {
+        let (mut records, mut log) = (Records::new(), vec![0; 203 * 600]);
+        log.chunks_mut(203).for_each(|record| records.fill(record));
+        assert_eq!(log.windows(8).collect::<HashSet<_>>().len(), log.len() - 7);
+    }
 
     #[test]
     fn no_sector_is_written_twice() {

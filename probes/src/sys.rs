@@ -26,6 +26,7 @@ pub(crate) fn create(dir: BorrowedFd, name: &str) -> Result<File> {
     open(dir, name, OFlag::O_CREAT | OFlag::O_EXCL)
 }
 
+#[inline]
 pub(crate) fn write(file: &File, data: &[u8], offset: u64) -> Result<()> {
     file.write_all_at(data, offset).during("write")
 }
@@ -38,6 +39,7 @@ pub(crate) fn fsync(file: impl std::os::fd::AsFd) -> Result<()> {
     nix::unistd::fsync(file).during("fsync")
 }
 
+#[inline]
 pub(crate) fn fdatasync(file: &File) -> Result<()> {
     nix::unistd::fdatasync(file).during("fdatasync")
 }

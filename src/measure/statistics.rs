@@ -8,6 +8,8 @@ use crate::report::{Comparison, Metric, ProbeResult, Reading, Round, Statistic, 
 /// A ratio is "same" only when its whole interval lies within this.
 const SAME: std::ops::RangeInclusive<f64> = 0.8..=1.25;
 
+const LEAST_PAIRS: usize = 5;
+
 /// The time that a round spent, and the work that it got for it.
 fn time_and_work(round: &Round, metric: Metric) -> (f64, f64) {
     match metric {
@@ -24,20 +26,42 @@ pub fn cost(rounds: &[Round], metric: Metric) -> f64 {
     time / work
 }
 
-/// The standard deviation between rounds as a share of the figure. The figure
-/// is a ratio of two sums, so the deviations are those of the ratio estimator.
+/// How far each round lies from the figure, as a share of it. The figure is a
+/// ratio of two sums, so these are the deviations of the ratio estimator.
+fn deviations(rounds: &[Round], metric: Metric) -> impl Iterator<Item = f64> {
+    let (cost, pairs) =
+        (cost(rounds, metric), rounds.iter().map(move |it| time_and_work(it, metric)));
+    let mean_time = pairs.clone().map(|(time, _)| time).sum::<f64>() / rounds.len() as f64;
+    pairs.map(move |(time, work)| (time - cost * work) / mean_time)
+}
+
+fn standard(deviations: impl Iterator<Item = f64>) -> Option<f64> {
+    let (count, squares) = deviations.fold((0.0, 0.0), |sum, it| (sum.0 + 1.0, sum.1 + it * it));
+    Some(f64::sqrt(squares / (count - 1.0))).filter(|it| count > 1.0 && it.is_finite())
+}
+
+/// The standard deviation between rounds, as a share of the figure.
 pub fn spread(rounds: &[Round], metric: Metric) -> Option<f64> {
-    let (count, cost) = (rounds.len() as f64, cost(rounds, metric));
-    let pairs = || rounds.iter().map(|round| time_and_work(round, metric));
-    let squares: f64 = pairs().map(|(time, work)| (time - cost * work).powi(2)).sum();
-    let mean_time = pairs().map(|(time, _)| time).sum::<f64>() / count;
-    Some((squares / (count - 1.0)).sqrt() / mean_time).filter(|it| count > 1.0 && it.is_finite())
+    standard(deviations(rounds, metric))
 }
 
 /// The squared relative standard error, and its degrees of freedom.
-fn variance(rounds: &[Round], metric: Metric) -> Option<(f64, f64)> {
+fn variance(spread: f64, rounds: &[Round]) -> (f64, f64) {
     let count = rounds.len() as f64;
-    Some((spread(rounds, metric)?.max(1e-6).powi(2) / count, count - 1.0))
+    (spread.max(1e-6).powi(2) / count, count - 1.0)
+}
+
+/// The same for the logarithm of a ratio. Round against round, a mood of the
+/// host that both met cancels out; that halves the degrees of freedom, so a few
+/// rounds are better off with Welch's.
+fn variance_of_ratio(ours: &[Round], theirs: &[Round], metric: Metric) -> Option<(f64, f64)> {
+    if ours.len() == theirs.len() && ours.len() >= LEAST_PAIRS {
+        let differences = deviations(ours, metric).zip(deviations(theirs, metric));
+        return Some(variance(standard(differences.map(|(a, b)| a - b))?, ours));
+    }
+    let (a, free_a) = variance(spread(ours, metric)?, ours);
+    let (b, free_b) = variance(spread(theirs, metric)?, theirs);
+    Some((a + b, (a + b).powi(2) / (a * a / free_a + b * b / free_b)))
 }
 
 fn half_width((variance, freedom): (f64, f64)) -> Option<f64> {
@@ -46,15 +70,14 @@ fn half_width((variance, freedom): (f64, f64)) -> Option<f64> {
 
 /// Half the figure's 95% interval, as a share of it.
 pub fn uncertainty(rounds: &[Round], metric: Metric) -> Option<f64> {
-    half_width(variance(rounds, metric)?)
+    half_width(variance(spread(rounds, metric)?, rounds))
 }
 
 pub fn compare(result: &ProbeResult, baseline: &ProbeResult) -> Option<Comparison> {
     compare_by(result, baseline, baseline.headline())
 }
 
-/// Welch's interval, on the logarithm of the ratio. A percentile borrows the
-/// noise of the mean.
+/// A percentile borrows the noise of the mean.
 pub fn compare_by(
     result: &ProbeResult,
     baseline: &ProbeResult,
@@ -65,10 +88,7 @@ pub fn compare_by(
     if !ratio.is_normal() || ratio < 0.0 {
         return None;
     }
-    let variances = variance(&result.rounds, metric).zip(variance(&baseline.rounds, metric));
-    let width = variances.and_then(|((a, free_a), (b, free_b))| {
-        half_width((a + b, (a + b).powi(2) / (a * a / free_a + b * b / free_b)))
-    });
+    let width = variance_of_ratio(&result.rounds, &baseline.rounds, metric).and_then(half_width);
     let interval =
         width.map(|it| (tidy(ratio / it.min(50.0).exp()), tidy(ratio * it.min(50.0).exp())));
     let differs = if ratio > 1.0 { Reading::Slower } else { Reading::Faster };
@@ -112,6 +132,13 @@ mod tests {
         assert_eq!(reads(&[1000.0, 1010.0, 990.0], &[1020.0, 1000.0, 1010.0]), "same");
         assert_eq!(reads(&[600.0, 1000.0, 1400.0], &[1400.0, 600.0, 1000.0]), "unclear");
         assert_eq!(reads(&[1000.0], &[1000.0]), "unclear");
+    }
+
+    #[test]
+    fn noise_that_both_targets_met_cancels_out() {
+        let moods = [800.0, 1400.0, 900.0, 2000.0, 850.0, 1200.0];
+        assert_eq!(reads(&moods.map(|it| it + 30.0), &moods), "same");
+        assert_eq!(reads(&[2000.0, 850.0, 1200.0, 800.0, 1400.0, 900.0], &moods), "unclear");
     }
 
     #[test]

@@ -61,8 +61,8 @@ fn bulk(c: &mut Catalog, shape: Shape) {
         stream(Stream::WriteAndFlush),
         "1 MiB O_DIRECT writes to a device, then a flush",
     );
-    c.add("bulk.buffered", 400, Workload::Buffered, "1 MiB writes to a new file, then its fsync");
-    c.add("bulk.direct", 120, stream(Stream::Write), "1 MiB O_DIRECT writes of random data");
+    c.add("bulk.buffered", 300, Workload::Buffered, "1 MiB writes to a new file, then its fsync");
+    c.add("bulk.direct", 100, stream(Stream::Write), "1 MiB O_DIRECT writes of random data");
     c.add("bulk.zeros", 80, stream(Stream::WriteZeros), "the same with zeros");
     c.add("read.random", 50, stream(Stream::ReadRandom), "uncached 8 kB reads, scattered");
     c.section(Stage::Bulk, Runs::OnDevices);
@@ -83,7 +83,7 @@ fn postgres(c: &mut Catalog, shape: Shape) {
     let buffered = |method| Pattern::postgres(method, shape.block.0);
     c.section(Stage::Commits, Runs::ByDefault);
     for &(name, method) in METHODS {
-        let slice = if method == SyncMethod::Fdatasync { 200 } else { 120 };
+        let slice = if method == SyncMethod::Fdatasync { 200 } else { 90 };
         let about = format!("PostgreSQL's WAL with wal_sync_method={name}");
         c.add(&format!("commit.{name}"), slice, Workload::Commit(buffered(method)), &about);
     }
@@ -102,11 +102,11 @@ fn postgres(c: &mut Catalog, shape: Shape) {
     for clients in [4, 16, 64] {
         c.section(Stage::Commits, if clients == 16 { Runs::ByDefault } else { Runs::OnRequest });
         let about = format!("{clients} clients that share flushes");
-        c.add(&format!("group.{clients}"), 150, Workload::Group(default, clients), &about);
+        c.add(&format!("group.{clients}"), 120, Workload::Group(default, clients), &about);
     }
     c.section(Stage::Commits, Runs::ByDefault);
     let loaded = Workload::Loaded(default, CHECKPOINT_BYTES_PER_S);
-    c.add("loaded", 250, loaded, "commits beside a checkpoint that writes 20 MB/s");
+    c.add("loaded", 200, loaded, "commits beside a checkpoint that writes 20 MB/s");
     c.section(Stage::Bulk, Runs::OnRequest);
     c.add("checkpoint", 200, Workload::Checkpoint, "32 scattered 8 kB writes, then an fsync");
     let segment = Workload::Segment;

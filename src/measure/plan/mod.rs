@@ -42,7 +42,7 @@ impl Plan {
         let soak = plan.parameters.soak.map(|time| plan.soak(&mut probes, time)).transpose()?;
         let in_stage = |stage| probes.iter().filter(move |probe| probe.stage == stage).cloned();
 
-        let mut work = vec![Work::Rounds(plan.rounds(in_stage(Stage::Commits), 4.2))];
+        let mut work = vec![Work::Rounds(plan.rounds(in_stage(Stage::Commits), 3.2))];
         work.push(Work::Unbroken(in_stage(Stage::Unbroken).map(|it| plan.unbroken(it)).collect()));
         if plan.parameters.depth == Depth::Thorough && probes.iter().any(|it| it.id == "loaded") {
             work.push(Work::Cross);
@@ -124,7 +124,7 @@ impl Plan {
         let (least, budget) = match parameters.depth {
             Depth::Thorough => (5, steps.iter().map(|step| step.time).sum::<Duration>() * 8),
             // Its slices are halved, but noise needs as many rounds to average out.
-            Depth::Quick => (3, Duration::from_secs_f64(budget * 0.65)),
+            Depth::Quick => (3, Duration::from_secs_f64(budget * 0.85)),
             Depth::Default => (3, Duration::from_secs_f64(budget * scale)),
         };
         Rounds { steps, least, most: 12, budget_per_target: budget }
@@ -171,7 +171,7 @@ impl Plan {
             ]);
         }
         work.extend((!leaves_data).then_some(Work::Discard));
-        work.push(Work::Rounds(self.rounds(by_time.into_iter(), 3.4)));
+        work.push(Work::Rounds(self.rounds(by_time.into_iter(), 2.4)));
         work
     }
 }
