@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -15,6 +16,11 @@ struct Progress {
 }
 
 static PROGRESS: Mutex<Option<Progress>> = Mutex::new(None);
+static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
+
+pub fn has_spoken() -> bool {
+    HAS_SPOKEN.load(Relaxed)
+}
 
 fn with_progress<T>(action: impl FnOnce(&mut Option<Progress>) -> T) -> T {
     action(&mut PROGRESS.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
@@ -22,6 +28,7 @@ fn with_progress<T>(action: impl FnOnce(&mut Option<Progress>) -> T) -> T {
 
 /// Tells the user something now. A closed stderr must not end the run.
 pub fn say(message: &str) {
+    HAS_SPOKEN.store(true, Relaxed);
     let lines: Vec<_> = message.lines().map(printable).collect();
     let write = || writeln!(std::io::stderr(), "fsyncprobe: {}", lines.join("\n  ")).ok();
     with_progress(|progress| match progress {

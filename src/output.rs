@@ -134,12 +134,18 @@ impl Output {
         report
     }
 
+    fn style(&self, colour: bool) -> Style {
+        let is_saved = self
+            .files
+            .iter()
+            .any(|(_, format)| matches!(format, Some(Format::Html | Format::Json)));
+        Style { verbose: self.verbose, colour, is_saved }
+    }
+
     fn save(&self, report: &Report, sync: bool) -> Vec<anyhow::Error> {
         let saved = self.files.iter().map(|(destination, format)| {
             let contents = match format {
-                Some(format) => {
-                    render::render(report, *format, Style { verbose: self.verbose, colour: false })
-                }
+                Some(format) => render::render(report, *format, self.style(false)),
                 None => render::junit::render(report),
             };
             destination.replace(&contents?, sync)
@@ -158,10 +164,13 @@ impl Output {
     /// Stdout comes first: a file's storage may be what hangs.
     pub fn deliver(&self, report: Report, ending: Ending) -> Ending {
         let report = self.finished(report);
+        if self.redact && console::has_spoken() {
+            console::say("the messages above are not redacted: send only the report");
+        }
         let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stdout());
         let colour = is_terminal
             && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-        let text = render::render(&report, self.format, Style { verbose: self.verbose, colour });
+        let text = render::render(&report, self.format, self.style(colour));
         let printed = text.and_then(|text| {
             if self.on_stderr {
                 Ok(std::io::stderr().write_all(text.as_bytes())?)

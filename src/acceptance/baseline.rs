@@ -100,7 +100,7 @@ impl Pairing<'_> {
                 Some((low, _)) if low > 1.0 => (Outcome::Fail, Some(was)),
                 _ => (
                     Outcome::Inconclusive,
-                    Some(format!("{was}, but the rounds vary as much; measure for longer")),
+                    Some(format!("{was}, but the rounds vary as much; raise --duration")),
                 ),
             };
             Check {

@@ -94,5 +94,6 @@ fn commits(result: &ProbeResult, parameters: &Parameters, is_device: bool) -> St
         "layout.fallocate" => "--fallocate=posix",
         _ => "--overwrite=1",
     };
-    format!("--rw=write --bs={block} --size=16m {layout}{sync}{direct}")
+    let pace = parameters.rate.map(|it| format!(" --rate_iops={}", it.ceil())).unwrap_or_default();
+    format!("--rw=write --bs={block} --size=16m {layout}{sync}{direct}{pace}")
 }

@@ -16,7 +16,7 @@ pub fn judge(rule: &Rule, target: &Target, origin: &Origin) -> Check {
         let (ops, needs) = (result.ops.unwrap_or(0), rule.metric.needs_ops());
         return inconclusive(match ops < needs {
             true => format!(
-                "{ops} operations are too few for this percentile, which needs {needs}; measure for longer"
+                "{ops} operations are too few for this percentile, which needs {needs}; raise --duration"
             ),
             false => "the report does not hold this figure".into(),
         });
@@ -59,7 +59,7 @@ pub fn judge(rule: &Rule, target: &Target, origin: &Origin) -> Check {
         true => {
             match drift(rule, result, overall).or_else(|| within_noise(rule, result, overall)) {
                 Some(doubt) => (Outcome::Inconclusive, Some(doubt)),
-                None => (Outcome::Pass, in_window),
+                None => (Outcome::Pass, in_window.or_else(|| with_cache_full(rule, target))),
             }
         }
     };
@@ -70,6 +70,15 @@ pub fn judge(rule: &Rule, target: &Target, origin: &Origin) -> Check {
         reproduce: reproduce::fio(result, target, &parameters).filter(|_| outcome == Outcome::Fail),
         ..check(target, rule.to_string(), outcome, reason)
     }
+}
+
+/// Commits are judged rested, but a pass must not hide this.
+fn with_cache_full(rule: &Rule, target: &Target) -> Option<String> {
+    let is_same_probe = ["commit.fdatasync", "direct.fdatasync"].contains(&rule.probe.as_str());
+    let value = target.result("cache.commit").filter(|_| is_same_probe)?.metric(rule.metric)?;
+    (!rule.holds_for(value)).then(|| {
+        format!("it holds at rest, but not with the cache full ({})", rule.metric.show(value))
+    })
 }
 
 fn worsened(rule: &Rule, value: f64, factor: f64) -> f64 {
@@ -92,7 +101,7 @@ fn drift(rule: &Rule, result: &ProbeResult, value: f64) -> Option<String> {
         || (last > 1.15 * first.min(middle) && !rule.holds_for(onward));
     is_drifting.then(|| {
         format!(
-            "still drifting: the last third cost {} the first; measure for longer",
+            "still drifting: the last third cost {} the first; raise --duration",
             Times(last / first)
         )
     })
@@ -103,6 +112,9 @@ fn within_noise(rule: &Rule, result: &ProbeResult, value: f64) -> Option<String>
         rule.metric.higher_is_better() || rule.metric == Metric::Latency(Statistic::Mean);
     let noise = uncertainty(&result.rounds, rule.metric).filter(|_| is_average)?;
     (!rule.holds_for(worsened(rule, value, 1.0 + noise))).then(|| {
-        format!("the limit lies within the noise of {:.0}%; measure for longer", noise * 100.0)
+        format!(
+            "the limit lies within its 95% interval of +-{:.0}%; raise --duration",
+            noise * 100.0
+        )
     })
 }

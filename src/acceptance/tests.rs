@@ -170,7 +170,7 @@ fn every_check_runs_commits_that_can_show_skipped_syncs() {
 
 #[test]
 fn only_our_own_kind_of_command_is_offered_to_reproduce_a_failure() {
-    let parameters = Parameters { jobs: Some(4), ..Parameters::default() };
+    let parameters = Parameters { jobs: Some(4), rate: Some(20.0), ..Parameters::default() };
     let check = judged("commit.fdatasync.mean < 1us", rounds(&[1000.0; 6]));
     let offers = |reproduce| Check { reproduce, ..check.clone() }.fio_command().is_some();
     for probe in crate::measure::catalog::public() {
@@ -183,5 +183,16 @@ fn only_our_own_kind_of_command_is_offered_to_reproduce_a_failure() {
     }
     assert!(
         !offers(Some("rm --name=x".into())) && !offers(Some("fio --exec_prerun=reboot".into()))
+    );
+}
+
+#[test]
+fn a_pass_says_so_if_the_limit_is_missed_with_the_cache_full() {
+    let results = vec![rounds(&[1000.0; 6]), commits("cache.commit", &[6000.0; 4])];
+    let report = run(vec![Target { results, ..target("a", "sda", 1.0) }]);
+    let policy = Policy::parse("require = 'commit.fdatasync.mean < 2ms'").unwrap();
+    let check = judge(&report, &policy, None, &Parameters::default()).remove(0);
+    assert!(
+        check.outcome == Outcome::Pass && check.reason.unwrap().contains("cache full (6.00 ms)")
     );
 }

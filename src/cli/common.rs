@@ -81,7 +81,7 @@ pub struct MeasureArgs {
     /// A shorter run: about 5 s a target
     #[arg(long, conflicts_with = "thorough")]
     quick: bool,
-    /// Every probe, and for longer
+    /// Every probe, and for longer: about 2 minutes a target
     #[arg(long)]
     thorough: bool,
     /// Measured time for each timed probe on each target

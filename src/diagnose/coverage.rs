@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::listed;
+use super::{listed, result_or_twin};
 use crate::measure::signs;
 use crate::report::{Body, Depth, ProbeResult, Report, Seconds, Status};
 
@@ -10,9 +10,12 @@ pub fn not_tested(report: &Report) -> Vec<String> {
     let mut gaps = Vec::new();
     let mut skipped: BTreeMap<&str, (Vec<&str>, Vec<&str>)> = BTreeMap::new();
     for target in &report.targets {
-        for result in
-            target.results.iter().filter(|it| it.status == Status::Skipped && !it.follow_up)
-        {
+        let untested = target.results.iter().filter(|it| {
+            it.status == Status::Skipped
+                && !it.follow_up
+                && result_or_twin(target, &it.probe).is_none()
+        });
+        for result in untested {
             let (probes, labels) =
                 skipped.entry(result.reason.as_deref().unwrap_or("skipped")).or_default();
             probes.extend(Some(result.probe.as_str()).filter(|it| !probes.contains(it)));

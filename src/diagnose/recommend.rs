@@ -35,7 +35,7 @@ pub fn recommend(report: &Report, diagnosis: &Diagnosis) -> Option<Recommendatio
             .filter(|it| !has("stalls", it) || wal.is_some_and(|wal| wal.label == it.label))
     };
     let apart = wal.filter(|wal| has("load-sensitive", wal)).and_then(|wal| {
-        best(for_data().filter(|other| is_independent(report, wal, other)), Target::bulk)
+        best(for_data().filter(|other| is_separate(report, wal, other)), Target::bulk)
     });
     let data = apart.or_else(|| best(for_data(), Target::bulk));
     Some(Recommendation {
@@ -61,7 +61,7 @@ fn best<'a>(
 }
 
 /// Whether loading `other` was seen to leave the commits on `wal` alone.
-fn is_independent(report: &Report, wal: &Target, other: &Target) -> bool {
+pub fn is_separate(report: &Report, wal: &Target, other: &Target) -> bool {
     let position = report.targets.iter().position(|target| target.label == other.label);
     let beside = position
         .filter(|_| wal.origin.is_none())

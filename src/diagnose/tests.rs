@@ -169,8 +169,21 @@ fn pgbench_blames_the_storage_only_for_a_clear_gap_that_its_controls_lack() {
         super::diagnose(&Report { body: Body::Pgbench, ..run(targets) }).verdict
     };
     let clear = [1390.0, 1400.0, 1410.0];
-    assert!(verdict(clear, 300.0).contains("fsync=off closes the gap"));
+    assert!(verdict(clear, 300.0).contains("the cause is what a commit costs"));
     assert!(verdict(clear, 410.0).contains("a gap of 1.4x remains"));
     assert!(verdict([600.0, 1600.0, 2600.0], 300.0).contains("the rounds vary as much"));
     assert!(verdict([1090.0, 1100.0, 1110.0], 300.0).contains("within 25%"));
+}
+
+#[test]
+fn the_verdict_says_whether_loaded_neighbours_are_separate() {
+    let verdict = |beside_load: f64| {
+        let mut targets = vec![target("a", "sda", 1000.0), target("b", "sdb", 1000.0)];
+        targets[0].results.push(commits("cross.2", &[beside_load; 3]));
+        targets[1].results.push(commits("cross.1", &[1000.0; 3]));
+        run(targets).diagnosis.verdict
+    };
+    assert!(verdict(1100.0).contains("They are separate"));
+    assert!(verdict(9000.0).contains("They are not all separate"));
+    assert!(!verdict(2500.0).contains("separate"));
 }

@@ -92,14 +92,21 @@ impl Intake {
 
 impl Kernel {
     pub fn disk_counters(&self, name: &str) -> Option<DiskCounters> {
-        let accounting = self.text(format!("/sys/class/block/{name}/queue/iostats"));
-        let text = self.text(format!("/sys/class/block/{name}/stat"))?;
+        let own = self.path(format!("/sys/class/block/{name}"));
+        let text = super::text(own.join("stat"))?;
         let fields = text.split_whitespace().map(|field| field.parse().ok());
         let fields: Vec<u64> = fields.collect::<Option<_>>()?;
-        // Older kernels count for md and dm while their switch reads 0.
-        let switched_off = accounting.as_deref() == Some("0")
-            && self.path(format!("/sys/class/block/{name}/mq")).exists();
-        if switched_off || !matches!(fields.len(), 11 | 15 | 17..) {
+        let disk = if own.join("partition").exists() { own.join("..") } else { own };
+        // Without a request queue the driver decides. Older md and dm count while
+        // their switch reads 0; NVMe's multipath, and some vendors', do not count at all.
+        let is_switched_off = super::text(disk.join("queue/iostats")).as_deref() == Some("0");
+        let is_silent = match disk.join("mq").exists() {
+            true => is_switched_off,
+            false => {
+                fields.iter().all(|&it| it == 0) || (is_switched_off && name.starts_with("nvme"))
+            }
+        };
+        if is_silent || !matches!(fields.len(), 11 | 15 | 17..) {
             return None;
         }
         Some(DiskCounters {
@@ -184,17 +191,19 @@ impl Reading {
             |key: &str, value: Option<u64>| counts.extend(value.map(|it| (key.into(), it)));
         put("micros", Some((self.at - earlier.at).as_micros() as u64));
 
+        let disks = stack.flush_counters().map(change).collect::<Option<Vec<_>>>();
+        let disks = disks.unwrap_or_default();
+        let over_paths =
+            stack.devices.iter().any(|it| it.kind == Layer::Multipath && it.alias.is_none());
         let tops = stack.devices.iter().filter(|device| device.depth == 0).map(change);
-        if let Some(tops) = tops.collect::<Option<Vec<_>>>().filter(|tops| !tops.is_empty()) {
+        // In Linux 6.1, for one, NVMe's multipath leaves all counting to its paths.
+        let tops = tops.collect::<Option<Vec<_>>>().or_else(|| over_paths.then(|| disks.clone()));
+        if let Some(tops) = tops.filter(|tops| !tops.is_empty()) {
             put("writes", Some(tops.iter().map(|top| top.writes).sum()));
             put("bytes", Some(tops.iter().map(|top| top.write_bytes).sum()));
         }
-        let disks = stack.flush_counters().map(change).collect::<Option<Vec<_>>>();
-        let disks = disks.unwrap_or_default();
         put("busy_ms", disks.iter().map(|disk| disk.busy_ms).max());
         // Every member of an array gets each flush, but only one of several paths.
-        let over_paths =
-            stack.devices.iter().any(|it| it.kind == Layer::Multipath && it.alias.is_none());
         if over_paths && !disks.is_empty() {
             put("flushes", disks.iter().map(|disk| disk.flushes).sum());
             put("flush_ms", Some(disks.iter().map(|disk| disk.flush_ms).sum()));

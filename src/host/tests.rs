@@ -49,9 +49,10 @@ fn findings(stack: Stack) -> Vec<&'static str> {
 fn every_layer_is_followed_down_and_flushes_are_counted_at_the_right_one() {
     use Layer::{Crypt, Disk, Lvm, Multipath, Partition, Raid};
     let root = whole(GUEST);
-    let expected: [(&str, &[(Layer, bool)]); 6] = [
+    let expected: [(&str, &[(Layer, bool)]); 7] = [
         ("scsi", &[(Partition, false), (Disk, true)]),
         ("nvme", &[(Disk, true)]),
+        ("nvme-multipath", &[(Multipath, false), (Disk, true), (Disk, true)]),
         ("md", &[(Raid, false), (Disk, true), (Disk, true)]),
         ("lvm", &[(Lvm, false), (Disk, true)]),
         ("crypt", &[(Crypt, false), (Disk, true)]),
@@ -132,6 +133,19 @@ fn nfs_times_come_from_mountstats() {
         [before, after].map(|root| Kernel::under(root.path()).read_counters(&stack));
     let work = after.since(&before, &stack).per_op(100).unwrap();
     assert_eq!((work.nfs_round_trip_us.unwrap().0, work.nfs_queue_us.unwrap().0), (8000.0, 500.0));
+}
+
+#[test]
+fn writes_to_nvme_multipath_are_counted_on_its_paths() {
+    let at_boot = |name: &str, contents| {
+        Some(if name.ends_with("/stat") { "0 ".repeat(17) } else { contents })
+    };
+    let (before, after) = (unpack(GUEST, at_boot), whole(GUEST));
+    let stack = stack(&after, "/mnt/nvme-multipath");
+    let [before, after] =
+        [before, after].map(|root| Kernel::under(root.path()).read_counters(&stack));
+    let work = after.since(&before, &stack).per_op(1).unwrap();
+    assert!(work.bytes_per_op > Some(16e6) && work.flushes_per_op > Some(10.0), "{work:?}");
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub enum Format {
 pub struct Style {
     pub verbose: bool,
     pub colour: bool,
+    /// The report is going to a file too, so it needs no hint to save it.
+    pub is_saved: bool,
 }
 
 pub fn render(report: &Report, format: Format, style: Style) -> Result<String> {

@@ -11,7 +11,7 @@ const FORMATS: [Format; 5] =
     [Format::Text, Format::Markdown, Format::Html, Format::Json, Format::Csv];
 
 fn draw(report: &Report, format: Format) -> String {
-    render(report, format, Style { verbose: true, colour: false }).unwrap()
+    render(report, format, Style { verbose: true, ..Style::default() }).unwrap()
 }
 
 fn labelled(labels: &[&str]) -> Report {
@@ -59,7 +59,7 @@ fn wide_characters_keep_the_columns_aligned() {
 fn colour_is_off_unless_it_is_asked_for() {
     let report = labelled(&["a", "b"]);
     assert!(
-        render(&report, Format::Text, Style { verbose: false, colour: true })
+        render(&report, Format::Text, Style { colour: true, ..Style::default() })
             .unwrap()
             .contains('\u{1b}')
     );

@@ -31,13 +31,15 @@ pub fn render(report: &Report, style: Style) -> String {
             page.block(block, indent);
         }
     }
-    page.lines.push(String::new());
-    let more = if style.verbose { "" } else { " Or try --verbose." };
-    page.lines.extend(wrap(
-        &format!("To save the full report, add --output report.html.{more}"),
-        "",
-        "",
-    ));
+    if !style.is_saved {
+        let more = if style.verbose { "" } else { " Or try --verbose." };
+        page.lines.push(String::new());
+        page.lines.extend(wrap(
+            &format!("To save the full report, add --output report.html.{more}"),
+            "",
+            "",
+        ));
+    }
     page.lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 

@@ -33,7 +33,7 @@ pub struct Check {
 /// All that a `reproduce` of ours holds.
 const FIO_OPTIONS: &str = "name directory unlink filename offset rw bs size direct numjobs \
     offset_increment group_reporting time_based runtime overwrite fallocate refill_buffers \
-    zero_buffers sync fsync fdatasync end_fsync";
+    zero_buffers rate_iops sync fsync fdatasync end_fsync";
 
 impl Check {
     /// The words of `reproduce`, unless a report from elsewhere has put another command there.

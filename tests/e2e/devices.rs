@@ -42,14 +42,11 @@ fn destroy_spares_both_ends_so_a_second_run_is_accepted() -> Result<()> {
     let (disk, links) = (Disk::new(SIZE)?, tempfile::tempdir()?);
     let link = links.path().join("mapper-name");
     std::os::unix::fs::symlink(disk.device(), &link)?;
-    for _ in 0..2 {
-        let report = report(&mut destroy(
-            &link,
-            "--only bulk.raw,direct,write.random,size --duration 300ms --jobs 2",
-        ))?;
-        ensure!(report.figure(0, "bulk.raw", "bytes")? > SIZE as f64, "it did not wrap around");
-        ensure!(report.figure(0, "direct.open_sync", "device/flushes_per_op")? > 0.9);
-    }
+    let first = report(&mut destroy(&link, "--only bulk.raw --duration 4s --jobs 2"))?;
+    ensure!(first.figure(0, "bulk.raw", "bytes")? > SIZE as f64, "it did not wrap around");
+    let second =
+        report(&mut destroy(&link, "--only direct,write.random,size --duration 300ms --jobs 2"))?;
+    ensure!(second.figure(0, "direct.open_sync", "device/flushes_per_op")? > 0.9);
     let mut end = vec![1; 1 << 20];
     for offset in [0, SIZE - (1 << 20)] {
         File::open(disk.device())?.read_exact_at(&mut end, offset)?;

@@ -61,6 +61,7 @@ fn real_stacks_are_read_counted_and_protected() -> Result<()> {
     }
     for (name, id, words) in [
         ("forced", "not-durable", "write through"),
+        ("limited", "throttled", "cgroup"),
         ("rebuilding", "degraded", "rebuilding"),
         ("failed-path", "degraded", "has failed"),
     ] {

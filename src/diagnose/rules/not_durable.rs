@@ -163,7 +163,7 @@ fn nothing_was_written(target: &Target) -> Option<Reason> {
     let (work, stack) = (counted(target)?, target.stack.as_ref()?);
     // Only a plain disk is sure to count, and a journal of data may lie on another.
     let is_plain = |device: &Device| device.kind == Layer::Partition || device.scheduler.is_some();
-    let counts = work.flushes_per_op.is_some()
+    let counts = work.flushes_per_op.is_some_and(|flushes| flushes < 0.05)
         && stack.devices.iter().all(is_plain)
         && stack.filesystems().all(|it| it.journal.as_deref() != Some("journal"));
     (counts && work.bytes_per_op? < 256.0).then_some(())?;

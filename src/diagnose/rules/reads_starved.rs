@@ -15,7 +15,7 @@ fn find(_: &Report, target: &Target) -> Option<Claim> {
     (is_starved && !throttled::applies(target)).then(|| Claim {
         confidence: Confidence::Certain,
         summary: format!(
-            "While {} commits, an uncached read takes {busy} instead of {idle} ({}).",
+            "While {} commits, an uncached read takes at least {busy} instead of the usual {idle} ({}).",
             target.label,
             Times(busy.0 / idle.0)
         ),

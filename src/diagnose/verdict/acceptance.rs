@@ -11,7 +11,7 @@ pub fn of_checks(checks: &[Check]) -> String {
     match (with(Outcome::Fail).count(), with(Outcome::Inconclusive).count()) {
         (0, 0) => format!("PASS: all {} checks hold.", checks.len()),
         (0, _) => format!(
-            "INCONCLUSIVE, and so not passed: nothing settles {}.",
+            "INCONCLUSIVE, and so not passed: the figures do not decide {}.",
             named(Outcome::Inconclusive)
         ),
         (_, 0) => format!("FAIL: {}.", named(Outcome::Fail)),

@@ -1,7 +1,7 @@
 //! The verdict on measured targets: the gap, its cause, and where the WAL goes.
 
 use crate::diagnose::listed;
-use crate::diagnose::recommend::ceilings;
+use crate::diagnose::recommend::{ceilings, is_separate};
 use crate::diagnose::rules::compare_like;
 use crate::report::{
     Count, Diagnosis, Micros, ProbeResult, Reading, Report, Severity, Target, Times,
@@ -26,6 +26,7 @@ pub fn verdict(report: &Report, diagnosis: &Diagnosis) -> Vec<String> {
         [only] => single(only, diagnosis),
         _ => several(&committing, diagnosis),
     };
+    sentences.extend(separateness(report, diagnosis).map(Into::into));
     let unsafe_ones = diagnosis.findings.iter().filter(|finding| finding.id == "not-durable");
     let unsafe_ones: Vec<_> = unsafe_ones.flat_map(|finding| &finding.targets).collect();
     if !unsafe_ones.is_empty() {
@@ -159,6 +160,7 @@ fn several(targets: &[&Target], diagnosis: &Diagnosis) -> Vec<String> {
             "The rounds vary too much to tell whether {slow} commits more slowly than {fast}; a longer --duration may settle it."
         ),
     }];
+    sentences.extend(unlike_tools(slowest, fastest));
     sentences.extend(
         bulk_gap
             .filter(|_| commits.is_none_or(|it| it.reads != Reading::Slower))
@@ -169,6 +171,40 @@ fn several(targets: &[&Target], diagnosis: &Diagnosis) -> Vec<String> {
     sentences.extend(culprit.or_else(|| targets.iter().find_map(|it| cause(&it.label, diagnosis))));
     sentences.extend(placement(targets, diagnosis, has_culprit.then_some(slow)));
     sentences
+}
+
+/// Such figures share no row of the table, so the verdict has to give them.
+fn unlike_tools(slow: &Target, fast: &Target) -> Option<String> {
+    let (first, second) = (slow.commit()?, fast.commit()?);
+    let is_pasted = slow.imported.is_some() || fast.imported.is_some();
+    (is_pasted && first.probe != second.probe).then_some(())?;
+    Some(format!(
+        "That sets {} by {} against {} by {}, and different tools alone can be twofold apart.",
+        first.mean()?,
+        first.probe,
+        second.mean()?,
+        second.probe
+    ))
+}
+
+/// What `--thorough` found by loading each target in turn.
+fn separateness(report: &Report, diagnosis: &Diagnosis) -> Option<&'static str> {
+    let all = &report.targets;
+    all.iter().flat_map(Target::measured).find(|result| result.family() == "cross")?;
+    let is_shared = diagnosis.findings.iter().any(|it| {
+        it.id == "same-device"
+            || it.evidence.get("shared_with").is_some_and(serde_json::Value::is_string)
+    });
+    let mut pairs = all.iter().flat_map(|it| all.iter().map(move |other| (it, other)));
+    if is_shared {
+        Some("They are not all separate: see the findings.")
+    } else {
+        pairs
+            .all(|(it, other)| it.label == other.label || is_separate(report, it, other))
+            .then_some(
+                "They are separate, as far as a load shows: none doubled another's commit time.",
+            )
+    }
 }
 
 fn placement(

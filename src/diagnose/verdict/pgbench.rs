@@ -61,10 +61,10 @@ fn gap(slow: &Target, fast: &Target, tps: [f64; 2]) -> Vec<String> {
     let controls = compare("pgbench.select").zip(compare("pgbench.tpcb.fsync_off"));
     sentences.extend(controls.map(|controls| match controls {
         (select, unsynced) if is_alike(&select) && is_alike(&unsynced) => {
-            "Select-only runs alike, and fsync=off closes the gap: the cause is what a commit costs on the storage.".into()
+            "Little of that gap is left with select-only or with fsync=off: the cause is what a commit costs on the storage.".into()
         }
         (select, unsynced) if is_alike(&select) && is_behind(&unsynced) => format!(
-            "Select-only runs alike, but with fsync=off a gap of {} remains: plain writes differ too.",
+            "Little of that gap is left with select-only, but with fsync=off a gap of {} remains: plain writes differ too.",
             Times(unsynced.ratio)
         ),
         (select, _) if !is_alike(&select) && is_behind(&select) => {

@@ -15,8 +15,11 @@ pub fn sections(report: &Report, activity: &Activity) -> Vec<Section> {
         ]);
     }
     let scope = format!(
-        "{} threads watched for {}, in {} samples.",
-        activity.threads, activity.watched_s, activity.samples
+        "{} thread{} watched for {}, in {} samples.",
+        activity.threads,
+        if activity.threads == 1 { "" } else { "s" },
+        activity.watched_s,
+        activity.samples
     );
     let waits = activity.waits.iter().take(6).filter(|wait| wait.share.0 >= 0.01).map(describe);
     // In a run these are background, and the measurements come first.

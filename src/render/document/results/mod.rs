@@ -67,10 +67,20 @@ impl<'a> Layout<'a> {
         part.title(unit, self.report.origin.parameters.as_ref().and_then(|it| it.block_size))
     }
 
+    /// `cross.N` goes by its neighbour's label, where that is known and short.
+    fn name(&self, probe: &str) -> String {
+        let position = probe.strip_prefix("cross.").and_then(|it| it.parse::<usize>().ok());
+        let loaded = position.and_then(|it| self.report.targets.get(it.checked_sub(1)?));
+        match loaded.filter(|it| it.origin.is_none() && it.label.len() <= 12) {
+            Some(target) => format!("{} loaded", target.label),
+            None => rows::name(probe).1,
+        }
+    }
+
     /// Each probe's name and figures, and after `bulk.buffered` the rate that dd would print.
-    fn rows(table: &mut Table, probes: &[&str], cells: impl Fn(&str, bool) -> Vec<Cell>) {
+    fn rows(&self, table: &mut Table, probes: &[&str], cells: impl Fn(&str, bool) -> Vec<Cell>) {
         for &probe in probes {
-            table.row([Cell::new(rows::name(probe).1)].into_iter().chain(cells(probe, false)));
+            table.row([Cell::new(self.name(probe))].into_iter().chain(cells(probe, false)));
             if probe == "bulk.buffered" {
                 table.row(
                     [Cell::toned("(as dd prints it)", Tone::Quiet)]
@@ -118,7 +128,7 @@ fn full(layout: &Layout, names: &Names) -> Table {
         let columns =
             targets.iter().flat_map(|_| columns).chain((targets.len() == 2).then_some(""));
         table.heading([&*title].into_iter().chain(columns));
-        Layout::rows(&mut table, probes, |probe, cached| {
+        layout.rows(&mut table, probes, |probe, cached| {
             let result = |target| result_or_twin(target, probe).filter(|_| !cached);
             let cells = targets.iter().flat_map(|it| {
                 [figure(it, probe, *unit, cached), spread(result(it)), p99(result(it), *unit)]
@@ -149,7 +159,7 @@ fn grid(layout: &Layout, names: &Names) -> Table {
                 .into_iter()
                 .chain(names.short.iter().map(|_| String::new())),
         );
-        Layout::rows(&mut table, probes, |probe, cached| {
+        layout.rows(&mut table, probes, |probe, cached| {
             layout
                 .report
                 .targets
