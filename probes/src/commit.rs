@@ -1,5 +1,8 @@
 //! The one commit loop.
 
+// Each frame that is open across a system call costs about 1% of a commit on tmpfs.
+#![allow(clippy::inline_always)]
+
 use std::fs::File;
 use std::time::Instant;
 
@@ -35,7 +38,7 @@ impl SyncedFile {
         self.sync()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&self, data: &[u8], offset: u64) -> Result<()> {
         if self.flag_per_write {
             let metadata = self.method == SyncMethod::OpenSync;
@@ -97,7 +100,7 @@ impl<'a> Log<'a> {
 
     /// Makes the data of the next write, for this many transactions. Untimed:
     /// an engine does this before it commits.
-    #[inline]
+    #[inline(always)]
     pub fn stage(&mut self, records: u64, run_control: &crate::Control) -> Result<()> {
         let size = match self.pattern.writes {
             Writes::Pages { page, record } => {
@@ -121,7 +124,7 @@ impl<'a> Log<'a> {
     }
 
     /// Issues the staged writes and returns their size.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self) -> Result<u64> {
         let data = |size: u64| &self.buffer.bytes[..size as usize];
         match self.pattern.writes {
