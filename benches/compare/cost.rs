@@ -113,16 +113,18 @@ pub fn memory() -> Result<()> {
 
 pub fn bulk() -> Result<()> {
     let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-    let common = "--bs=1M --size=256M --fallocate=truncate";
+    // Both start after the same rest, in which a guest may hand its free memory back to the host.
+    let common = "--rw=write --bs=1M --size=256M --startdelay=600ms";
     let peers = [
-        ("bulk.direct", "write", "--rw=write --direct=1"),
-        ("bulk.zeros", "write", "--rw=write --direct=1 --zero_buffers"),
-        ("bulk.buffered", "write", "--rw=write --end_fsync=1"),
+        ("bulk.direct", "--fallocate=truncate --direct=1"),
+        ("bulk.zeros", "--fallocate=truncate --direct=1 --zero_buffers"),
+        // The probe's file grows, and each of its four rounds ends in a sync.
+        ("bulk.buffered", "--fallocate=none --fsync=64 --end_fsync=1"),
     ];
     heading(&["probe", "fio, MB/s", "fsyncprobe"]);
-    for (probe, direction, job) in peers {
-        let [peer, ours] = paired(7, || {
-            let peer = fio(directory.path(), &format!("{common} {job}"))?[direction]["bw_bytes"]
+    for (probe, job) in peers {
+        let [peer, ours] = paired(25, || {
+            let peer = fio(directory.path(), &format!("{common} {job}"))?["write"]["bw_bytes"]
                 .as_f64()
                 .context("no rate")?;
             let ours = report(
