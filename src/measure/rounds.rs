@@ -6,7 +6,7 @@ use fsyncprobe_probes::Workload;
 
 use super::plan::{NO_TIME_LIMIT, Rounds, Step};
 use super::{Session, signals, statistics};
-use crate::report::{Bytes, ProbeResult, Statistic};
+use crate::report::{Bytes, ProbeResult, Reading, Statistic};
 
 /// A figure whose 95% interval is within this share of it needs no more rounds:
 /// two such figures that agree read "same".
@@ -17,10 +17,13 @@ const MOST_PILOT: u64 = 8 << 20;
 const BUFFERED_ROUNDS: u32 = 8;
 /// The verdict rests on these, so they get the time that is left.
 const HEADLINE: [&str; 4] = ["commit.fdatasync", "direct.fdatasync", "bulk.buffered", "bulk.raw"];
+/// A close call between targets may overrun the budget by this share of it.
+const OVERTIME: f64 = 0.6;
 
 impl Session {
     pub(super) fn rounds(&mut self, rounds: &Rounds, chosen: &[usize]) {
-        let deadline = Instant::now() + rounds.budget_per_target * chosen.len() as u32;
+        let budget = rounds.budget_per_target * chosen.len() as u32;
+        let deadline = Instant::now() + budget;
         let mut steps: Vec<_> = rounds.steps.iter().collect();
         for step in &steps {
             for &index in chosen {
@@ -42,7 +45,8 @@ impl Session {
                     steps.retain(|step| HEADLINE.contains(&step.probe.id.as_str()));
                 }
                 if left.is_zero() {
-                    return;
+                    let has_overtime = deadline.elapsed() < budget.mul_f64(OVERTIME);
+                    steps.retain(|step| has_overtime && self.is_close_call(step, chosen));
                 }
             }
             if steps.is_empty() || !self.goes_on() {
@@ -107,6 +111,16 @@ impl Session {
         let lacks_p99 = step.probe.is_commit() && tally.total.count < Statistic::P99.needs_ops();
         let is_wide = statistics::uncertainty(&tally.rounds, metric).is_some_and(|it| it > TIGHT);
         is_alive && tally.total.count > 0 && (lacks_p99 || is_wide)
+    }
+
+    /// Whether more rounds could still turn a ratio into "same".
+    fn is_close_call(&mut self, step: &Step, chosen: &[usize]) -> bool {
+        let id = &step.probe.id;
+        let results: Vec<_> =
+            chosen.iter().map(|&index| self.columns[index].tally(id).result(id)).collect();
+        let mut ratios =
+            results.iter().skip(1).filter_map(|it| statistics::compare(it, &results[0]));
+        ratios.any(|it| it.reads != Reading::Same && (0.5..2.0).contains(&it.ratio))
     }
 
     pub(super) fn unbroken(&mut self, steps: &[Step], index: usize) {

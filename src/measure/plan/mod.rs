@@ -127,7 +127,7 @@ impl Plan {
             Depth::Quick => (3, Duration::from_secs_f64(budget * 0.85)),
             Depth::Default => (3, Duration::from_secs_f64(budget * scale)),
         };
-        Rounds { steps, least, most: 12, budget_per_target: budget }
+        Rounds { steps, least, most: 16, budget_per_target: budget }
     }
 
     fn unbroken(&self, probe: Probe) -> Step {
