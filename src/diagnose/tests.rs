@@ -1,7 +1,7 @@
 //! The rules and the recommendation, on scripted figures.
 
 use crate::report::samples::{bulk, commits, run, target};
-use crate::report::{Body, Report, Seconds, SlowOp, Stack, Target};
+use crate::report::{Body, ProbeResult, Report, Seconds, SlowOp, Stack, Target};
 
 fn ids(report: &Report) -> Vec<&'static str> {
     report.diagnosis.findings.iter().map(|finding| finding.id).collect()
@@ -144,6 +144,23 @@ fn the_next_step_fits_the_stack() {
         advice("slow-commit", |it| it.filesystem.as_mut().unwrap().kind = "nfs4".into())
             .contains("server")
     );
+}
+
+#[test]
+fn a_slow_spell_that_has_passed_is_no_hidden_cause() {
+    let findings = |unbroken_us| {
+        let mut target = target("a", "sda", 2200.0);
+        let mut direct = commits("split.flush", &[1000.0]);
+        let half = commits("split.flush", &[500.0]).latency_us;
+        (direct.write_latency_us, direct.sync_latency_us) = (half.clone(), half);
+        let work = direct.device.insert(target.results[1].device.clone().unwrap());
+        (work.writes_per_op, work.bytes_per_op) = (Some(1.0), Some(8192.0));
+        let alone = ProbeResult { probe: "split.write".into(), ..direct.clone() };
+        target.results.extend([alone, direct, commits("unbroken.commit", &[unbroken_us])]);
+        ids(&run(vec![target]))
+    };
+    assert_eq!(findings(2200.0), ["slow-commit"]);
+    assert_eq!(findings(1000.0), [""; 0]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use fsyncprobe_probes::Workload;
 
 use super::plan::{NO_TIME_LIMIT, Rounds, Step};
 use super::{Session, signals, statistics};
-use crate::report::{Bytes, ProbeResult, Reading, Statistic};
+use crate::report::{Bytes, ProbeResult, Statistic};
 
 /// A figure whose 95% interval is within this share of it needs no more rounds:
 /// two such figures that agree read "same".
@@ -113,14 +113,11 @@ impl Session {
         is_alive && tally.total.count > 0 && (lacks_p99 || is_wide)
     }
 
-    /// Whether more rounds could still turn a ratio into "same".
     fn is_close_call(&mut self, step: &Step, chosen: &[usize]) -> bool {
         let id = &step.probe.id;
         let results: Vec<_> =
             chosen.iter().map(|&index| self.columns[index].tally(id).result(id)).collect();
-        let mut ratios =
-            results.iter().skip(1).filter_map(|it| statistics::compare(it, &results[0]));
-        ratios.any(|it| it.reads != Reading::Same && (0.5..2.0).contains(&it.ratio))
+        results.iter().skip(1).any(|it| statistics::is_close_call(it, &results[0]))
     }
 
     pub(super) fn unbroken(&mut self, steps: &[Step], index: usize) {

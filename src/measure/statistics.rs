@@ -8,6 +8,9 @@ use crate::report::{Comparison, Metric, ProbeResult, Reading, Round, Statistic, 
 /// A ratio is "same" only when its whole interval lies within this.
 const SAME: std::ops::RangeInclusive<f64> = 0.8..=1.25;
 
+/// Noise seldom doubles a figure.
+const WITHIN_NOISE: std::ops::Range<f64> = 0.5..2.0;
+
 const LEAST_PAIRS: usize = 5;
 
 /// The time that a round spent, and the work that it got for it.
@@ -95,11 +98,17 @@ pub fn compare_by(
     let reads = match interval {
         Some((low, high)) if SAME.contains(&low) && SAME.contains(&high) => Reading::Same,
         Some((low, high)) if (low..=high).contains(&1.0) => Reading::Unclear,
-        // A single figure has no interval. Noise seldom doubles one.
-        None if (0.5..2.0).contains(&ratio) => Reading::Unclear,
+        // A single figure has no interval.
+        None if WITHIN_NOISE.contains(&ratio) => Reading::Unclear,
         _ => differs,
     };
     Some(Comparison { ratio: tidy(ratio), interval, reads })
+}
+
+/// Whether more rounds could still turn the ratio into "same".
+pub fn is_close_call(result: &ProbeResult, baseline: &ProbeResult) -> bool {
+    compare(result, baseline)
+        .is_some_and(|it| it.reads != Reading::Same && WITHIN_NOISE.contains(&it.ratio))
 }
 
 pub fn quantile(values: impl IntoIterator<Item = f64>, at: f64) -> Option<f64> {
@@ -139,6 +148,15 @@ mod tests {
         let moods = [800.0, 1400.0, 900.0, 2000.0, 850.0, 1200.0];
         assert_eq!(reads(&moods.map(|it| it + 30.0), &moods), "same");
         assert_eq!(reads(&[2000.0, 850.0, 1200.0, 800.0, 1400.0, 900.0], &moods), "unclear");
+    }
+
+    #[test]
+    fn only_an_open_question_is_a_close_call() {
+        let result = |means: &[f64]| commits("commit.fdatasync", means);
+        let baseline = result(&[1000.0, 1010.0, 990.0]);
+        assert!(is_close_call(&result(&[600.0, 1000.0, 1400.0]), &baseline));
+        assert!(!is_close_call(&result(&[1020.0, 1000.0, 1010.0]), &baseline));
+        assert!(!is_close_call(&result(&[6000.0, 9000.0, 14000.0]), &baseline));
     }
 
     #[test]

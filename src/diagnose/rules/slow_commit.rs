@@ -2,13 +2,19 @@ use serde_json::json;
 
 use super::{Claim, Find, Rule};
 use crate::diagnose::split::{self, Part};
-use crate::report::{Confidence, Filesystem, Report, Severity, Target};
+use crate::measure::signs::SLOW_COMMIT;
+use crate::report::{Confidence, Filesystem, ProbeResult, Report, Severity, Target};
 
 pub const RULE: Rule =
     Rule { id: "slow-commit", severity: Severity::Warning, find: Find::OnEach(find) };
 
 fn find(_: &Report, target: &Target) -> Option<Claim> {
     let split = split::of_slow_commits(target).filter(|split| split.largest == Part::Hidden)?;
+    // The parts are timed later. If they fall short because a slow spell had passed, nothing is hidden.
+    let later = target.result("unbroken.commit").and_then(ProbeResult::typical);
+    if split.timed && later.is_some_and(|typical| typical < SLOW_COMMIT) {
+        return None;
+    }
     let filesystem =
         target.stack.as_ref().and_then(|it| it.filesystem.as_ref()).map(Filesystem::effective);
     let kind = filesystem.map_or("", |filesystem| &filesystem.kind);
@@ -44,7 +50,10 @@ fn find(_: &Report, target: &Target) -> Option<Claim> {
     } else {
         let what = if kind.is_empty() { "this stack" } else { kind };
         (
-            format!("{what} hides which part is slow"),
+            match split.timed {
+                true => "its write and flush, timed alone, explain only part of that".into(),
+                false => format!("{what} hides which part is slow"),
+            },
             "Run fsyncprobe on the storage underneath. The usual causes are a slow cache flush, a \
              network round trip for each write, and another writer.",
         )
