@@ -17,9 +17,7 @@ pub fn recommend(report: &Report, diagnosis: &Diagnosis) -> Option<Recommendatio
     }
     let has = |id, target: &Target| diagnosis.finding(id, &target.label).is_some();
     let fit = || report.targets.iter().filter(|it| !has("not-durable", it) && !it.has_failed());
-    let is_unsteady = |it: &Target| {
-        ["stalls", "load-sensitive", "throttled", "degraded"].iter().any(|id| has(id, it))
-    };
+    let is_unsteady = |it: &Target| unsteadiness(it, diagnosis).is_some();
     let cost = |target: &Target| usual_mean(target.commit()?);
     let steady = best(fit().filter(|it| !is_unsteady(it)), Target::commit);
     // By the usual round, so that one pause does not decide who is fastest.
@@ -45,6 +43,12 @@ pub fn recommend(report: &Report, diagnosis: &Diagnosis) -> Option<Recommendatio
         ceilings: wal.map(ceilings).unwrap_or_default(),
         tuning: wal.map(segment_settings).unwrap_or_default(),
     })
+}
+
+/// The finding that lets a somewhat slower target win against this one.
+pub fn unsteadiness(target: &Target, diagnosis: &Diagnosis) -> Option<&'static str> {
+    let ids = ["stalls", "load-sensitive", "throttled", "degraded"];
+    ids.into_iter().find(|id| diagnosis.finding(id, &target.label).is_some())
 }
 
 /// The earliest target that no later one measurably beats.

@@ -1,7 +1,7 @@
 //! The rules and the recommendation, on scripted figures.
 
 use crate::report::samples::{bulk, commits, run, target};
-use crate::report::{Body, ProbeResult, Report, Seconds, SlowOp, Stack, Target};
+use crate::report::{Body, ProbeResult, Report, Seconds, Share, SlowOp, Stack, Target};
 
 fn ids(report: &Report) -> Vec<&'static str> {
     report.diagnosis.findings.iter().map(|finding| finding.id).collect()
@@ -100,6 +100,8 @@ fn a_steady_target_beats_one_that_stalls_while_it_is_nearly_as_fast() {
     let report = run(vec![stalling.clone(), target("steady", "sdb", 900.0)]);
     assert_eq!(report.diagnosis.finding("stalls", "stalling").unwrap().evidence["period_s"], 4.0);
     assert_eq!(wal(&report), Some("steady"));
+    let verdict = &report.diagnosis.verdict;
+    assert!(verdict.contains("As stalling is less steady (stalls), put the WAL on steady"));
     assert_eq!(wal(&run(vec![stalling, target("steady", "sdb", 9000.0)])), Some("stalling"));
 }
 
@@ -161,6 +163,18 @@ fn a_slow_spell_that_has_passed_is_no_hidden_cause() {
     };
     assert_eq!(findings(2200.0), ["slow-commit"]);
     assert_eq!(findings(1000.0), [""; 0]);
+}
+
+#[test]
+fn stolen_cpu_time_puts_the_verdict_in_doubt() {
+    let verdict = |steal| {
+        let mut guest = target("guest", "sdb", 3000.0);
+        guest.results[1].seconds = Some(Seconds(2.0));
+        guest.results[1].device.as_mut().unwrap().steal = Some(Share(steal));
+        run(vec![target("a", "sda", 700.0), guest]).diagnosis.verdict
+    };
+    assert!(verdict(0.2).contains("while guest was measured, the hypervisor withheld 20%"));
+    assert!(!verdict(0.02).contains("hypervisor"));
 }
 
 #[test]

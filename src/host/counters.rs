@@ -9,6 +9,14 @@ use super::Kernel;
 use super::mounts::decode;
 use crate::report::{Bytes, DeviceWork, Layer, Micros, Share, Stack, tidy};
 
+/// What all CPUs together have spent since boot.
+#[derive(Clone, Copy, Debug)]
+pub struct CpuTicks {
+    pub iowait: u64,
+    pub steal: Option<u64>,
+    pub all: u64,
+}
+
 /// The fields of `/sys/block/DEV/stat`, or the change in them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DiskCounters {
@@ -133,8 +141,9 @@ impl Kernel {
         let names = stack.devices.iter().map(|device| &device.name);
         let disks = names.filter_map(|name| Some((name.clone(), self.disk_counters(name)?)));
         let mut others = Counts::new();
-        if let Some((iowait, all)) = self.cpu_ticks() {
+        if let Some(CpuTicks { iowait, steal, all }) = self.cpu_ticks() {
             others.extend([("iowait".into(), iowait), ("ticks".into(), all)]);
+            others.extend(steal.map(|steal| ("steal".into(), steal)));
         }
         if let Some(nfs) = stack.filesystem.as_ref().filter(|it| it.kind.starts_with("nfs")) {
             others.extend(self.nfs_counts(&nfs.mount_point).unwrap_or_default());
@@ -142,12 +151,15 @@ impl Kernel {
         Reading { disks: disks.collect(), others, at: Instant::now() }
     }
 
-    /// The ticks that all CPUs have spent in iowait, and in all.
-    pub fn cpu_ticks(&self) -> Option<(u64, u64)> {
+    pub fn cpu_ticks(&self) -> Option<CpuTicks> {
         let line = self.field("/proc/stat", "cpu ")?;
         let ticks = line.split_whitespace().take(8).map(|ticks| ticks.parse().ok());
         let ticks: Vec<u64> = ticks.collect::<Option<_>>()?;
-        Some((*ticks.get(4)?, ticks.iter().sum()))
+        Some(CpuTicks {
+            iowait: *ticks.get(4)?,
+            steal: ticks.get(7).copied(),
+            all: ticks.iter().sum(),
+        })
     }
 
     /// The microseconds in which some task has waited for I/O.
@@ -234,6 +246,7 @@ impl Traffic {
         let mean_ms = |time, count| {
             Some(Micros(tidy(1e3 * get(time)? / get(count).filter(|&count| count > 0.0)?)))
         };
+        let of_cpus = |key| Some(Share::of(get(key)?, get("ticks")?));
         let work = DeviceWork {
             flushes_per_op: each("flushes"),
             writes_per_op: each("writes"),
@@ -243,7 +256,8 @@ impl Traffic {
                 .zip(get("micros"))
                 .map(|(ms, all)| Share::of(ms * 1e3, all)),
             wal_utilisation: None,
-            iowait: get("iowait").zip(get("ticks")).map(|(part, all)| Share::of(part, all)),
+            iowait: of_cpus("iowait"),
+            steal: of_cpus("steal"),
             nfs_round_trip_us: mean_ms("nfs_rtt", "nfs"),
             nfs_queue_us: mean_ms("nfs_queue", "nfs"),
             paths: self.paths.iter().map(|(name, &bytes)| (name.clone(), Bytes(bytes))).collect(),

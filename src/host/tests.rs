@@ -149,6 +149,19 @@ fn writes_to_nvme_multipath_are_counted_on_its_paths() {
 }
 
 #[test]
+fn iowait_and_steal_are_shares_of_all_ticks() {
+    let roots = ["cpu  5 0 5 5 5 0 0 5 9 0", "cpu  15 0 15 35 35 0 0 25 19 0"].map(|ticks| {
+        let root = whole(GUEST);
+        std::fs::write(root.path().join("proc/stat"), ticks).unwrap();
+        root
+    });
+    let stack = stack(&roots[0], "/mnt/nvme-multipath");
+    let [before, after] = roots.map(|root| Kernel::under(root.path()).read_counters(&stack));
+    let work = after.since(&before, &stack).per_op(1).unwrap();
+    assert_eq!((work.iowait.unwrap().0, work.steal.unwrap().0), (0.3, 0.2));
+}
+
+#[test]
 fn an_old_kernel_has_no_flush_count_rather_than_zero() {
     let eleven_fields = |name: &str, contents: String| {
         Some(if name.ends_with("/stat") {

@@ -101,6 +101,8 @@ pub struct DeviceWork {
     /// For pgbench with the WAL on another target: that one's.
     pub wal_utilisation: Option<Share>,
     pub iowait: Option<Share>,
+    /// The share of all CPUs' time that a hypervisor gave to others.
+    pub steal: Option<Share>,
     pub nfs_round_trip_us: Option<Micros>,
     pub nfs_queue_us: Option<Micros>,
     /// Bytes read and written on each path or member, where there are several.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use crate::host::Kernel;
-use crate::host::counters::DiskCounters;
+use crate::host::counters::{CpuTicks, DiskCounters};
 use crate::report::{Activity, ByteRate, DeviceRates, Micros, Share, Stack, tidy};
 
 pub struct Devices {
@@ -13,7 +13,7 @@ pub struct Devices {
     began: Instant,
     /// Of all devices, since it is not yet known which will matter.
     counters: BTreeMap<String, DiskCounters>,
-    cpu_ticks: Option<(u64, u64)>,
+    cpu_ticks: Option<CpuTicks>,
     pressure: Option<u64>,
     by_mount: HashMap<String, Option<String>>,
     involved: BTreeSet<String>,
@@ -93,7 +93,10 @@ impl Devices {
         activity.devices = rates.collect();
         let ticks = self.kernel.cpu_ticks().zip(self.cpu_ticks);
         activity.iowait = ticks.map(|(now, then)| {
-            Share::of(now.0.saturating_sub(then.0) as f64, now.1.saturating_sub(then.1) as f64)
+            Share::of(
+                now.iowait.saturating_sub(then.iowait) as f64,
+                now.all.saturating_sub(then.all) as f64,
+            )
         });
         let pressure = self.kernel.io_pressure().zip(self.pressure);
         activity.io_pressure =

@@ -15,7 +15,9 @@ mod safety;
 #[path = "../support/mod.rs"]
 mod support;
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use libtest_mimic::{Arguments, Completion, Trial};
 
 use support::campaign::{self, FAULTS};
@@ -60,6 +62,27 @@ fn trial(
     })
 }
 
+/// A test disk is a process, so while a hypervisor withholds the CPU it is slower than it was
+/// told to be. Only a failure at such a time is tried again.
+fn on_a_calm_host(test: impl Fn() -> Result<()>) -> Result<()> {
+    let ticks = || -> Result<(u64, u64)> {
+        let stat = std::fs::read_to_string("/proc/stat")?;
+        let fields = stat.split_whitespace().skip(1).take(8).map(str::parse);
+        let fields: Vec<u64> = fields.collect::<Result<_, _>>()?;
+        Ok((*fields.get(7).context("no steal in /proc/stat")?, fields.iter().sum()))
+    };
+    for _ in 0..3 {
+        let (before, outcome, after) = (ticks()?, test(), ticks()?);
+        let percent = 100 * (after.0 - before.0) / (after.1 - before.1).max(1);
+        match outcome {
+            Err(error) if percent >= 3 => eprintln!("again, after {percent}% steal: {error:#}"),
+            _ => return outcome,
+        }
+        std::thread::sleep(Duration::from_secs(20));
+    }
+    test().context("the hypervisor withheld the CPU in three earlier tries")
+}
+
 fn main() {
     testdisk::serve_if_asked();
     let modules = [
@@ -79,7 +102,7 @@ fn main() {
         let needs =
             if case.name == "eatmydata" { "disk mkfs.xfs eatmydata" } else { "disk mkfs.xfs" };
         trial(&format!("diagnosis::{}", case.name), needs, move || {
-            case.run(kind, &mut Draw::new(None))
+            on_a_calm_host(|| case.run(kind, &mut Draw::new(None)))
         })
     }));
     trials.extend(FAULTS.iter().zip(0..).map(|(&fault, seed)| {

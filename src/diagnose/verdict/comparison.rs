@@ -1,7 +1,7 @@
 //! The verdict on measured targets: the gap, its cause, and where the WAL goes.
 
 use crate::diagnose::listed;
-use crate::diagnose::recommend::{ceilings, is_separate};
+use crate::diagnose::recommend::{ceilings, is_separate, unsteadiness};
 use crate::diagnose::rules::compare_like;
 use crate::report::{
     Count, Diagnosis, Micros, ProbeResult, Reading, Report, Severity, Target, Times,
@@ -223,8 +223,15 @@ fn placement(
         Some(_) => ", but only if its cache is protected",
         None => "",
     };
-    let lead = match to_fix {
-        Some(slow) if slow != label => format!(
+    let mean = |target: &Target| target.commit().and_then(ProbeResult::mean).unwrap_or_default().0;
+    let passed_over = (targets.iter())
+        .filter(|it| mean(it) < mean(wal) && unsteadiness(wal, diagnosis).is_none())
+        .find_map(|it| Some((&it.label, unsteadiness(it, diagnosis)?)));
+    let lead = match (to_fix, passed_over) {
+        (_, Some((faster, why))) => {
+            format!("As {faster} is less steady ({why}), put the WAL on {label}")
+        }
+        (Some(slow), _) if slow != label => format!(
             "Until that is fixed, put the WAL on {label}, unless the storage must be shared"
         ),
         _ if diagnosis.finding("no-difference", label).is_some()

@@ -4,6 +4,7 @@ mod acceptance;
 mod activity;
 mod comparison;
 mod pgbench;
+mod steal;
 
 use super::listed;
 use crate::report::{Body, Count, Diagnosis, Report, Severity, Statistic, Target};
@@ -40,6 +41,7 @@ pub fn verdict(report: &Report, diagnosis: &Diagnosis) -> String {
         Body::Pgbench => pgbench::verdict(report, diagnosis),
         Body::Watch { activity } => vec![capitalised(&activity::verdict(activity))],
     });
+    sentences.extend(steal::caveat(report));
     sentences.join(" ")
 }
 
