@@ -65,14 +65,14 @@ fn trial(
 /// A test disk is a process, so while a hypervisor withholds the CPU it is slower than it was
 /// told to be. Only a failure at such a time is tried again.
 fn on_a_calm_host(test: impl Fn() -> Result<()>) -> Result<()> {
-    let ticks = || -> Result<(u64, u64)> {
-        let stat = std::fs::read_to_string("/proc/stat")?;
-        let fields = stat.split_whitespace().skip(1).take(8).map(str::parse);
-        let fields: Vec<u64> = fields.collect::<Result<_, _>>()?;
-        Ok((*fields.get(7).context("no steal in /proc/stat")?, fields.iter().sum()))
+    let ticks = || {
+        let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
+        let fields: Vec<u64> =
+            stat.split_whitespace().skip(1).take(8).flat_map(str::parse).collect();
+        (fields.get(7).copied().unwrap_or(0), fields.iter().sum::<u64>())
     };
     for _ in 0..3 {
-        let (before, outcome, after) = (ticks()?, test(), ticks()?);
+        let (before, outcome, after) = (ticks(), test(), ticks());
         let percent = 100 * (after.0 - before.0) / (after.1 - before.1).max(1);
         match outcome {
             Err(error) if percent >= 3 => eprintln!("again, after {percent}% steal: {error:#}"),
@@ -85,19 +85,21 @@ fn on_a_calm_host(test: impl Fn() -> Result<()>) -> Result<()> {
 
 fn main() {
     testdisk::serve_if_asked();
+    let timed = [measuring::TESTS, acceptance::TESTS];
     let modules = [
-        measuring::TESTS,
         calls::TESTS,
         safety::TESTS,
         devices::TESTS,
         reports::TESTS,
-        acceptance::TESTS,
         durability::TESTS,
         postgres::TESTS,
         guest::TESTS,
     ];
     let mut trials: Vec<_> =
         modules.concat().into_iter().map(|(name, needs, test)| trial(name, needs, test)).collect();
+    let timed = timed.concat().into_iter();
+    trials
+        .extend(timed.map(|(name, needs, test)| trial(name, needs, move || on_a_calm_host(test))));
     trials.extend(CASES.iter().zip(["ext4", "xfs"].into_iter().cycle()).map(|(case, kind)| {
         let needs =
             if case.name == "eatmydata" { "disk mkfs.xfs eatmydata" } else { "disk mkfs.xfs" };

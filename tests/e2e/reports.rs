@@ -158,9 +158,15 @@ fn what_is_no_report_is_refused_with_the_cause() -> Result<()> {
 
 fn ensure_absent(secrets: &[&str], mut command: impl FnMut(&str) -> Command) -> Result<()> {
     for format in ["text", "markdown", "html", "json", "csv"] {
-        let output = output_of(&mut command(&format!("--redact --verbose --format {format}")))?;
+        let ended = run(&mut command(&format!("--redact --verbose --format {format}")))?;
+        // A check this short may be inconclusive, and prints its report all the same.
+        ensure!(
+            matches!(ended.code, 0 | 1) && ended.stdout.contains("fdatasync"),
+            "{}",
+            ended.stderr
+        );
         for secret in secrets {
-            ensure!(!output.contains(secret), "{secret} is in the {format}");
+            ensure!(!ended.stdout.contains(secret), "{secret} is in the {format}");
         }
     }
     Ok(())
