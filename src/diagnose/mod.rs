@@ -6,6 +6,7 @@ mod coverage;
 mod recommend;
 mod rules;
 mod split;
+mod steal;
 #[cfg(test)]
 mod tests;
 mod verdict;

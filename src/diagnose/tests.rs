@@ -1,7 +1,7 @@
 //! The rules and the recommendation, on scripted figures.
 
 use crate::report::samples::{bulk, commits, run, target};
-use crate::report::{Body, ProbeResult, Report, Seconds, Share, SlowOp, Stack, Target};
+use crate::report::{Body, Confidence, ProbeResult, Report, Seconds, Share, SlowOp, Stack, Target};
 
 fn ids(report: &Report) -> Vec<&'static str> {
     report.diagnosis.findings.iter().map(|finding| finding.id).collect()
@@ -167,14 +167,17 @@ fn a_slow_spell_that_has_passed_is_no_hidden_cause() {
 
 #[test]
 fn stolen_cpu_time_puts_the_verdict_in_doubt() {
-    let verdict = |steal| {
+    let diagnosis = |steal| {
         let mut guest = target("guest", "sdb", 3000.0);
         guest.results[1].seconds = Some(Seconds(2.0));
         guest.results[1].device.as_mut().unwrap().steal = Some(Share(steal));
-        run(vec![target("a", "sda", 700.0), guest]).diagnosis.verdict
+        run(vec![target("a", "sda", 700.0), guest]).diagnosis
     };
-    assert!(verdict(0.2).contains("while guest was measured, the hypervisor withheld 20%"));
-    assert!(!verdict(0.02).contains("hypervisor"));
+    let (crowded, calm) = (diagnosis(0.2), diagnosis(0.02));
+    assert!(crowded.verdict.contains("while guest was measured, the hypervisor withheld 20%"));
+    assert!(!calm.verdict.contains("hypervisor"));
+    let gaps = [crowded, calm].map(|it| it.finding("commit-gap", "guest").unwrap().confidence);
+    assert_eq!(gaps, [Confidence::Possible, Confidence::Certain]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod acceptance;
 mod calls;
+mod crowded_host;
 mod devices;
 mod durability;
 mod guest;
@@ -15,9 +16,7 @@ mod safety;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use libtest_mimic::{Arguments, Completion, Trial};
 
 use support::campaign::{self, FAULTS};
@@ -62,29 +61,9 @@ fn trial(
     })
 }
 
-/// A test disk is a process, so while a hypervisor withholds the CPU it is slower than it was
-/// told to be. Only a failure at such a time is tried again.
-fn on_a_calm_host(test: impl Fn() -> Result<()>) -> Result<()> {
-    let ticks = || {
-        let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
-        let fields: Vec<u64> =
-            stat.split_whitespace().skip(1).take(8).flat_map(str::parse).collect();
-        (fields.get(7).copied().unwrap_or(0), fields.iter().sum::<u64>())
-    };
-    for _ in 0..3 {
-        let (before, outcome, after) = (ticks(), test(), ticks());
-        let percent = 100 * (after.0 - before.0) / (after.1 - before.1).max(1);
-        match outcome {
-            Err(error) if percent >= 3 => eprintln!("again, after {percent}% steal: {error:#}"),
-            _ => return outcome,
-        }
-        std::thread::sleep(Duration::from_secs(20));
-    }
-    test().context("the hypervisor withheld the CPU in three earlier tries")
-}
-
 fn main() {
     testdisk::serve_if_asked();
+    crowded_host::keep_cpus_awake_once_needed();
     let timed = [measuring::TESTS, acceptance::TESTS];
     let modules = [
         calls::TESTS,
@@ -98,13 +77,14 @@ fn main() {
     let mut trials: Vec<_> =
         modules.concat().into_iter().map(|(name, needs, test)| trial(name, needs, test)).collect();
     let timed = timed.concat().into_iter();
-    trials
-        .extend(timed.map(|(name, needs, test)| trial(name, needs, move || on_a_calm_host(test))));
+    trials.extend(
+        timed.map(|(name, needs, test)| trial(name, needs, move || crowded_host::retried(test))),
+    );
     trials.extend(CASES.iter().zip(["ext4", "xfs"].into_iter().cycle()).map(|(case, kind)| {
         let needs =
             if case.name == "eatmydata" { "disk mkfs.xfs eatmydata" } else { "disk mkfs.xfs" };
         trial(&format!("diagnosis::{}", case.name), needs, move || {
-            on_a_calm_host(|| case.run(kind, &mut Draw::new(None)))
+            crowded_host::retried(|| case.run(kind, &mut Draw::new(None)))
         })
     }));
     trials.extend(FAULTS.iter().zip(0..).map(|(&fault, seed)| {

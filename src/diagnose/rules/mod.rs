@@ -20,6 +20,7 @@ pub mod throttled;
 mod write_cliff;
 mod zeros_inflated;
 
+use super::steal;
 use crate::measure::statistics::compare_by;
 use crate::report::{
     Comparison, Confidence, Finding, Metric, ProbeResult, Report, Severity, Statistic, Target,
@@ -84,7 +85,10 @@ pub fn apply(report: &Report) -> Vec<Finding> {
         cases.into_iter().map(|(targets, claim)| Finding {
             id: rule.id,
             severity: rule.severity,
-            confidence: claim.confidence,
+            confidence: match steal::may_explain(rule.id, &targets) {
+                true => Confidence::Possible,
+                false => claim.confidence,
+            },
             targets: targets.iter().map(|target| target.label.clone()).collect(),
             summary: claim.summary,
             evidence: claim.evidence.as_object().cloned().unwrap_or_default(),

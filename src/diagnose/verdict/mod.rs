@@ -4,9 +4,8 @@ mod acceptance;
 mod activity;
 mod comparison;
 mod pgbench;
-mod steal;
 
-use super::listed;
+use super::{listed, steal};
 use crate::report::{Body, Count, Diagnosis, Report, Severity, Statistic, Target};
 
 pub fn verdict(report: &Report, diagnosis: &Diagnosis) -> String {
