@@ -92,7 +92,7 @@ fn sync_method(target: &Target) -> String {
 /// From the mean, not from the rate, which pacing would lower.
 pub fn ceilings(target: &Target) -> Ceilings {
     Ceilings {
-        commits_per_s: target.commit().and_then(ProbeResult::mean).map(|mean| tidy(1e6 / mean.0)),
+        commits_per_s: target.commit_mean().map(|mean| tidy(1e6 / mean.0)),
         commits_per_s_16_clients: target.result("group.16").and_then(|group| group.ops_per_s),
     }
 }

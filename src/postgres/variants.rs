@@ -1,7 +1,7 @@
 //! The tests that `pgbench` runs.
 
 use crate::measure::catalog::METHODS;
-use crate::report::{ProbeResult, Target};
+use crate::report::Target;
 
 pub struct Variant {
     pub probe: String,
@@ -29,9 +29,7 @@ pub fn all(targets: &[Target], thorough: bool) -> Vec<Variant> {
         });
         variants.extend(methods);
         // The manual's starting value: half the time of a commit.
-        let delay = |target: &Target| {
-            target.commit().and_then(ProbeResult::mean).map(|it| (it.0 / 2.0).min(100_000.0))
-        };
+        let delay = |target: &Target| target.commit_mean().map(|it| (it.0 / 2.0).min(100_000.0));
         variants.push(tpcb(".commit_delay", &|target| {
             Some(format!("commit_delay={:.0}", delay(target)?))
         }));

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{ByteRate, Bytes, Origin, ProbeResult, Seconds, Share, Stack, Status};
+use super::{ByteRate, Bytes, Micros, Origin, ProbeResult, Seconds, Share, Stack, Status};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -105,6 +105,10 @@ impl Target {
         // On macOS only this method gets past the drive's cache, and it shows.
         let full = self.first_of(&["commit.fsync_writethrough", "classic.one.fsync_writethrough"]);
         full.filter(|full| mean(full) >= 3.0 * mean(usual)).or(Some(usual))
+    }
+
+    pub fn commit_mean(&self) -> Option<Micros> {
+        self.commit()?.mean()
     }
 
     /// The result that best stands for its speed in bulk.

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{Cases, Claim, Find, Gap, Rule, not_durable};
 use crate::diagnose::listed;
-use crate::report::{Confidence, ProbeResult, Report, Severity, Target, Times};
+use crate::report::{Confidence, Report, Severity, Target, Times};
 
 pub const RULE: Rule =
     Rule { id: "commit-gap", severity: Severity::Warning, find: Find::Across(find) };
@@ -13,7 +13,7 @@ const LEAST_US: f64 = 250.0;
 const CACHE_US: f64 = 100.0;
 
 fn find(report: &Report) -> Cases<'_> {
-    let mean = |target: &Target| target.commit().and_then(ProbeResult::mean).unwrap_or_default();
+    let mean = |target: &Target| target.commit_mean().unwrap_or_default();
     let Some(Gap { best, mut behind }) = super::gap(report, Target::commit) else {
         return Vec::new();
     };

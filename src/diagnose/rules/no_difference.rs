@@ -23,7 +23,7 @@ fn find(report: &Report) -> Cases<'_> {
         confidence: Confidence::Certain,
         summary: format!("Commits and bulk writes cost the same on {labels}, to within 25%."),
         evidence: json!({
-            "commit_us": first.commit().and_then(ProbeResult::mean),
+            "commit_us": first.commit_mean(),
             "bulk_bytes_per_s": first.bulk().and_then(|bulk| bulk.bytes_per_s),
         }),
         advice:

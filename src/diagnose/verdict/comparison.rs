@@ -87,8 +87,7 @@ fn place_on_scale(commit: Micros) -> &'static str {
 }
 
 fn single(target: &Target, diagnosis: &Diagnosis) -> Vec<String> {
-    let (label, mean) =
-        (&target.label, target.commit().and_then(ProbeResult::mean).unwrap_or_default());
+    let (label, mean) = (&target.label, target.commit_mean().unwrap_or_default());
     let has = |id| diagnosis.finding(id, label).is_some();
     let mut sentences = vec![format!("A commit on {label} takes {mean}: {}.", ceiling(target))];
     if !has("not-durable") {
@@ -104,8 +103,7 @@ fn single(target: &Target, diagnosis: &Diagnosis) -> Vec<String> {
 }
 
 fn several(targets: &[&Target], diagnosis: &Diagnosis) -> Vec<String> {
-    let mean =
-        |target: &&&Target| target.commit().and_then(ProbeResult::mean).unwrap_or_default().0;
+    let mean = |target: &&&Target| target.commit_mean().unwrap_or_default().0;
     let (Some(fastest), Some(slowest)) = (
         targets.iter().min_by(|a, b| mean(a).total_cmp(&mean(b))),
         targets.iter().max_by(|a, b| mean(a).total_cmp(&mean(b))),
@@ -223,9 +221,8 @@ fn placement(
         Some(_) => ", but only if its cache is protected",
         None => "",
     };
-    let mean = |target: &Target| target.commit().and_then(ProbeResult::mean).unwrap_or_default().0;
     let passed_over = (targets.iter())
-        .filter(|it| mean(it) < mean(wal) && unsteadiness(wal, diagnosis).is_none())
+        .filter(|it| it.commit_mean() < wal.commit_mean() && unsteadiness(wal, diagnosis).is_none())
         .find_map(|it| Some((&it.label, unsteadiness(it, diagnosis)?)));
     let lead = match (to_fix, passed_over) {
         (_, Some((faster, why))) => {
