@@ -156,12 +156,15 @@ fn what_is_no_report_is_refused_with_the_cause() -> Result<()> {
     Ok(())
 }
 
-fn ensure_absent(secrets: &[&str], mut command: impl FnMut(&str) -> Command) -> Result<()> {
+fn ensure_absent(
+    secrets: &[&str],
+    codes: &[i32],
+    mut command: impl FnMut(&str) -> Command,
+) -> Result<()> {
     for format in ["text", "markdown", "html", "json", "csv"] {
         let ended = run(&mut command(&format!("--redact --verbose --format {format}")))?;
-        // A check this short may be inconclusive, and prints its report all the same.
         ensure!(
-            matches!(ended.code, 0 | 1) && ended.stdout.contains("fdatasync"),
+            codes.contains(&ended.code) && ended.stdout.contains("fdatasync"),
             "{}",
             ended.stderr
         );
@@ -193,7 +196,7 @@ fn redaction_leaves_no_name_in_any_format() -> Result<()> {
     let secrets =
         ["payroll", "ledgerbox", "dba7", "filer9", "192.0.2.7", "S3RIAL42", "600a0b8", "50:06:01"];
     for copies in [1, 2] {
-        ensure_absent(&secrets, |flags| {
+        ensure_absent(&secrets, &[0], |flags| {
             let mut command = fsyncprobe(&format!("show {flags}"));
             command.args(vec![&file; copies]);
             command
@@ -211,7 +214,8 @@ fn redaction_leaves_no_name_in_any_format() -> Result<()> {
 
 fn redaction_holds_for_a_live_run() -> Result<()> {
     let volume = Volume::new("ext4", "", &Behaviour::with_flush_ms(3.0))?;
-    ensure_absent(&["volume-", "testdisk-", "/tmp"], |flags| {
+    // A check this short may be inconclusive, and prints its report all the same.
+    ensure_absent(&["volume-", "testdisk-", "/tmp"], &[0, 1], |flags| {
         let mut command = fsyncprobe(&format!(
             "check --require commit.fdatasync.mean<1s --duration 50ms {flags}"
         ));
