@@ -320,11 +320,14 @@ impl Session {
                     .for_each(|live| cache::measure_past(*cache, steps, live, run)),
                 Work::Load(_) => load::measure(live_targets, run, interim),
                 Work::Soak(step) => {
-                    soak::wait_for_other_hosts(step, &phases[..done], live_targets, run);
-                    let is_first =
-                        phases[..done].iter().all(|it| !matches!(it.work, Work::Soak(_)));
-                    if is_first && run.parameters.failover.is_some() {
-                        run.environment.progress.say("the soak begins, so a failover now counts");
+                    let before = &phases[..done];
+                    if before.iter().all(|it| !matches!(it.work, Work::Soak(_))) {
+                        soak::wait_for_other_hosts(step, before, live_targets, run);
+                        if run.parameters.failover.is_some() {
+                            run.environment
+                                .progress
+                                .say("the soak begins, so a failover now counts");
+                        }
                     }
                     soak::measure(step, live_targets, run, interim);
                 }

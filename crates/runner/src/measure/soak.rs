@@ -11,7 +11,7 @@ use model::report::{Circumstance, Quantity, Remark, Seconds, SlowOp, Target};
 use super::incident_log::IncidentLog;
 use super::live_target::LiveTarget;
 use super::measurements::{Interim, Measurements};
-use super::plan::{Phase, Step, Work};
+use super::plan::{Phase, Step};
 use super::run::Run;
 use super::windows::Windows;
 use crate::worker::Slice;
@@ -30,12 +30,11 @@ pub(super) fn wait_for_other_hosts(
     run: &Run,
 ) {
     const SPARE_TIME: Duration = Duration::from_secs(5);
-    let is_first = before.iter().all(|phase| !matches!(phase.work, Work::Soak(_)));
     let expected: Duration =
         before.iter().map(|phase| phase.expected(live_targets.len() as u32)).sum();
     // Their files alone can take seconds to make.
     let may_drift = !expected.is_zero() || run.parameters.hosts.is_some();
-    let Some(start) = run.parameters.start_at.filter(|_| is_first && may_drift) else {
+    let Some(start) = run.parameters.start_at.filter(|_| may_drift) else {
         return;
     };
     for live in live_targets {
