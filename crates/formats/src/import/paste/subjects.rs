@@ -94,8 +94,8 @@ fn locate(
         let earlier = previous.and_then(|at| transcript.command_before(at));
         let is_repeat = !has_words
             && earlier.zip(command).is_some_and(|(earlier, own)| match earlier.at == own.at {
-                // Each turn of a loop may be on another subject.
-                true => !own.text.contains("for "),
+                // A loop, a script or a shell for many hosts may reach another subject each time.
+                true => own.is_one_call_of(&run.about.tool),
                 false => {
                     transcript.command_before(own.at - 1).is_some_and(|it| it.at == earlier.at)
                         && (earlier.text, earlier.name) == (own.text, own.name)

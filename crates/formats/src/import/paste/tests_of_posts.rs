@@ -281,7 +281,9 @@ fn results_under_one_command_are_repeats_unless_it_is_a_loop() {
     let results = more(1.0) + &more(0.8);
     let verdict = diagnose(&read(&(dd("$", "/w", 10.0) + &results))).verdict;
     assert!(!verdict.contains("slower") && verdict.contains("10.0 ms"), "{verdict}");
-    assert_eq!(labels(&(dd("$ for host in a b c; do ssh $host", "/w", 10.0) + &results)).len(), 3);
+    for many in ["$ for h in a b c; do ssh $h", "$ while read h; do ssh $h", "$ pdsh -N -w a,b,c"] {
+        assert_eq!(labels(&(dd(many, "/w", 10.0) + &results)).len(), 3, "{many}");
+    }
 }
 
 #[test]

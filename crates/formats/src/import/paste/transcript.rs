@@ -63,6 +63,16 @@ pub struct Command<'a> {
     pub directory: Option<&'a str>,
 }
 
+impl Command<'_> {
+    /// It starts that tool itself, and only once.
+    pub fn is_one_call_of(&self, tool: &str) -> bool {
+        let is_tool = |word: &&str| word.rsplit(['/', '`']).next() == Some(tool);
+        let words = || self.text.split_whitespace();
+        words().next().is_some_and(|first| is_tool(&first) || ["sudo", "time"].contains(&first))
+            && words().filter(is_tool).count() <= 1
+    }
+}
+
 pub struct Transcript<'a> {
     pub lines: Vec<Line<'a>>,
     pub commands: Vec<Command<'a>>,
