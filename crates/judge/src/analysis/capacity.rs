@@ -112,15 +112,23 @@ pub(crate) fn has_kept_up(terms: &Terms, step: &LoadStep) -> bool {
         && has_read(terms, step)
 }
 
-/// `terms` are those of a scale of 1. A short step can run on the room that a cache has regained,
-/// so it also has to fit what lasts.
+/// `terms` are those of a scale of 1. A short step can run on what a cache or a burst allowance
+/// has regained, so it also has to fit what lasts.
 pub fn holds(terms: &Terms, step: &LoadStep, reserves: &Reserves) -> bool {
     // The page cache hides a shortfall for a while too.
     let lasts = reserves
         .bandwidth
         .filter(|_| reserves.cache.is_some() || terms.cycle.is_some())
         .is_none_or(|lasting| bytes_asked(terms, step) <= lasting);
-    lasts && has_kept_up(terms, step) && terms.p99_us.is_none_or(|limit| step.p99() <= limit)
+    // Each flush follows at least one write.
+    let fits_the_quota = reserves
+        .small_writes_per_s
+        .filter(|_| reserves.has_burst)
+        .is_none_or(|lasting| step.flushes_per_s * KEPT_UP <= lasting);
+    lasts
+        && fits_the_quota
+        && has_kept_up(terms, step)
+        && terms.p99_us.is_none_or(|limit| step.p99() <= limit)
 }
 
 /// `reserves` are those of the target with the data.
@@ -201,5 +209,21 @@ pub fn bottleneck(terms: &Terms, step: &LoadStep, reserves: &Reserves, origin: &
         Limit::Flushes
     } else {
         Limit::Unknown
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_that_ran_on_a_regained_burst_does_not_hold() {
+        let reserves =
+            Reserves { small_writes_per_s: Some(50.0), has_burst: true, ..Reserves::default() };
+        let holds_at = |flushes_per_s, reserves| {
+            holds(&Terms::default(), &LoadStep { flushes_per_s, ..LoadStep::default() }, reserves)
+        };
+        assert!(holds_at(50.0, &reserves) && !holds_at(200.0, &reserves));
+        assert!(holds_at(200.0, &Reserves { has_burst: false, ..reserves }));
     }
 }
