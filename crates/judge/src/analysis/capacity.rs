@@ -86,7 +86,7 @@ pub fn peak_bytes(terms: &Terms) -> ByteRate {
     terms.data_writes() + ByteRate(each.0 as f64 * terms.commits_per_s.unwrap_or_default())
 }
 
-fn has_written(terms: &Terms, step: &LoadStep) -> bool {
+pub(crate) fn has_written(terms: &Terms, step: &LoadStep) -> bool {
     step.write_bytes_per_s >= terms.writes() * step.scale * KEPT_UP
 }
 
@@ -168,6 +168,12 @@ pub(crate) fn is_two_flushes(step: &LoadStep, flush: Micros) -> bool {
     flush * 2.0 >= step.p99() * QUEUEING_SHARE
 }
 
+/// The surge after a checkpoint's start needs so much of the bandwidth that queues form.
+pub(crate) fn is_full_at_its_peak(terms: &Terms, step: &LoadStep, reserves: &Reserves) -> bool {
+    let needed = (peak_bytes(terms) * step.scale).max(bytes_asked(terms, step));
+    reserves.bandwidth.is_some_and(|rate| needed >= rate * QUEUEING_SHARE)
+}
+
 pub fn bottleneck(terms: &Terms, step: &LoadStep, reserves: &Reserves, origin: &Origin) -> Limit {
     let operations = step.flushes_per_s
         + step.write_bytes_per_s.0 / terms.cycle.map_or(CHECKPOINT_WRITE, |_| SMALL_WRITE)
@@ -176,10 +182,8 @@ pub fn bottleneck(terms: &Terms, step: &LoadStep, reserves: &Reserves, origin: &
         reserves.bandwidth.is_some_and(|lasting| bytes_asked(terms, step) >= lasting * share)
     };
     let is_cycle_wide = terms.cycle.is_some_and(|cycle| {
-        let is_at_its_peak = reserves
-            .bandwidth
-            .is_some_and(|rate| peak_bytes(terms) * step.scale >= rate * QUEUEING_SHARE);
-        is_at_its_peak || (cycle.synced_bytes > Bytes(0) && has_stalled(step))
+        is_full_at_its_peak(terms, step, reserves)
+            || (cycle.synced_bytes > Bytes(0) && has_stalled(step))
     });
     if reserves.cache.is_some() && is_wide(1.0) {
         Limit::Bandwidth

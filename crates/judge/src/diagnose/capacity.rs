@@ -166,6 +166,50 @@ fn doubt(report: &Report, target: &Target, diagnosis: &Diagnosis) -> Option<Stri
     }
 }
 
+fn explain_bandwidth(terms: &Terms, step: &LoadStep, reserves: &Reserves) -> String {
+    let scaled = terms.scaled(step.scale);
+    let lasting = reserves.bandwidth.unwrap_or_default();
+    let burst = scaled.cycle.map(|it| it.synced_bytes);
+    match reserves.cache {
+        Some(cache) => {
+            let surplus = capacity::bytes_asked(terms, step) - lasting;
+            let when = (surplus.0 > 0.0).then(|| {
+                format!(", which takes {} at that load", Seconds(cache.0 as f64 / surplus.0))
+            });
+            format!(
+                "It writes only {lasting} once its cache of about {:.0} MB is full{}.",
+                (cache.0 as f64 / 1e7).round() * 10.0,
+                when.unwrap_or_default()
+            )
+        }
+        None if burst.is_some() && capacity::is_full_at_its_peak(terms, step, reserves) => {
+            let burst = burst.filter(|bytes| bytes.0 as f64 >= lasting.0 / 10.0);
+            format!(
+                "Its bandwidth of {lasting} is the limit: after a checkpoint begins, the log and \
+                 the data need {}{}.",
+                capacity::peak_bytes(&scaled),
+                burst
+                    .map(|bytes| format!(", and {bytes} are written back at once"))
+                    .unwrap_or_default()
+            )
+        }
+        None if burst.is_some() && capacity::has_written(terms, step) => {
+            format!(
+                "At the end of a checkpoint, {} are written back at once, and one flush took {}.",
+                burst.unwrap_or_default(),
+                step.longest_flush_us.unwrap_or_default()
+            )
+        }
+        None => format!(
+            "Its bandwidth is the limit: it wrote {} of the {} that were asked for, and a flush \
+             took {}.",
+            step.write_bytes_per_s,
+            scaled.writes(),
+            step.flush_us
+        ),
+    }
+}
+
 fn explain(
     origin: &Origin,
     target: &Target,
@@ -177,68 +221,36 @@ fn explain(
     let label = &target.label;
     let reserves = Reserves::new(target);
     let scaled = terms.scaled(step.scale);
-    let lasting = reserves.bandwidth.unwrap_or_default();
-    let cause = match (limit, reserves.cache) {
-        (Limit::Bandwidth, Some(cache)) => {
-            let surplus = capacity::bytes_asked(terms, step) - lasting;
-            let when = (surplus.0 > 0.0).then(|| {
-                format!(", which takes {} at that load", Seconds(cache.0 as f64 / surplus.0))
-            });
-            format!(
-                "It writes only {lasting} once its cache of about {:.0} MB is full{}.",
-                (cache.0 as f64 / 1e7).round() * 10.0,
-                when.unwrap_or_default()
-            )
-        }
-        (Limit::Bandwidth, None) if scaled.cycle.is_some() => {
-            let burst = scaled
-                .cycle
-                .map(|it| it.synced_bytes)
-                .filter(|bytes| bytes.0 as f64 >= lasting.0 / 10.0);
-            format!(
-                "Its bandwidth of {lasting} is the limit: after a checkpoint begins, the log and \
-                 the data need {}{}.",
-                capacity::peak_bytes(&scaled),
-                burst
-                    .map(|bytes| format!(", and {bytes} are written back at once"))
-                    .unwrap_or_default()
-            )
-        }
-        (Limit::Bandwidth, None) => format!(
-            "Its bandwidth is the limit: it wrote {} of the {} that were asked for, and a flush \
-             took {}.",
-            step.write_bytes_per_s,
-            scaled.writes(),
-            step.flush_us
-        ),
-        (Limit::Stalls, _) => {
+    let cause = match limit {
+        Limit::Bandwidth => explain_bandwidth(terms, step, &reserves),
+        Limit::Stalls => {
             format!("It stalls: one flush took {}.", step.longest_flush_us.unwrap_or_default())
         }
-        (Limit::Reads, _) => format!(
+        Limit::Reads => format!(
             "Its reads are the limit: it did {} of {} per second.",
             Count(step.reads_per_s),
             Count(scaled.reads())
         ),
-        (Limit::Quota, _) => format!(
+        Limit::Quota => format!(
             "It is limited to {} IOPS.",
             Count(reserves.small_writes_per_s.unwrap_or_default())
         ),
-        (Limit::Clients, _) => format!(
+        Limit::Clients => format!(
             "There are too few clients. Each waits for a flush of {}, and {} of the commits found \
              no free client.",
             step.flush_us, step.queued
         ),
-        (Limit::Cpu, _) if capacity::is_failed_by_steal(terms, step, origin) => format!(
+        Limit::Cpu if capacity::is_failed_by_steal(terms, step, origin) => format!(
             "But the hypervisor withheld {} of the CPU time (steal), which alone could have \
              caused that.",
             step.steal.unwrap_or_default()
         ),
-        (Limit::Cpu, _) => format!(
+        Limit::Cpu => format!(
             "This host's CPU is the limit, and not the storage. Commits needed a CPU for {} of \
              the time.",
             step.cpu
         ),
-        (Limit::Flushes, _) => {
+        Limit::Flushes => {
             let rest = match step.longest_flush_us {
                 _ if capacity::is_two_flushes(step, step.flush_us) => String::new(),
                 Some(most) if capacity::is_two_flushes(step, most) => {
@@ -255,7 +267,7 @@ fn explain(
                 step.flush_us
             )
         }
-        (Limit::NotDurable | Limit::Unknown, _) => "These figures do not show why.".into(),
+        Limit::NotDurable | Limit::Unknown => "These figures do not show why.".into(),
     };
     let load = match step.scale {
         _ if is_open => {
@@ -470,5 +482,28 @@ mod tests {
                 LoadStep { flush_us: Micros::millis(4.06), longest_flush_us, ..step(1.0, 94.0) };
             assert_eq!(answer(&judged(vec![step], STEADY)).1, limit);
         }
+    }
+
+    #[test]
+    fn a_cycle_blames_the_bandwidth_only_with_figures_that_add_up() {
+        let reason = |writes: f64, change: fn(&mut LoadStep)| {
+            let mut step = LoadStep { write_bytes_per_s: ByteRate(writes), ..step(1.0, 90.0) };
+            change(&mut step);
+            let report = altered(judged(vec![step], STEADY), |target| {
+                let terms = &mut target.own_mut().load.as_mut().unwrap().terms;
+                let (cycle, _) = Cycle::stated(Seconds(30.0), Bytes::mib(1), None, 2000.0);
+                terms.cycle = Some(Cycle { synced_bytes: Bytes::mib(2), ..cycle });
+                terms.write_bytes_per_s = Some(ByteRate(writes));
+            });
+            report.diagnosis.capacity[0].reason.clone()
+        };
+        assert!(reason(390e6, |_| {}).contains("Its bandwidth of 400 MB/s is the limit"));
+        let behind = reason(60e6, |step| step.write_bytes_per_s = ByteRate(30e6));
+        assert!(behind.contains("it wrote 30.0 MB/s of the 60.0 MB/s"), "{behind}");
+        let held = reason(60e6, |step| {
+            step.longest_flush_us = Some(Micros::millis(900.0));
+            step.latency_us.max = step.longest_flush_us;
+        });
+        assert!(held.contains("2 MiB are written back at once, and one flush took"), "{held}");
     }
 }
