@@ -151,7 +151,8 @@ pub fn compare_by(
     baseline: &ProbeResult,
     metric: Metric,
 ) -> Option<Comparison> {
-    if are_unlike(result, baseline) || differ_in_pace(result, baseline) {
+    if are_unlike(result, baseline) || lacks_its_options(result) || differ_in_pace(result, baseline)
+    {
         return None;
     }
     // A paste may give a rate alone.

@@ -24,7 +24,7 @@ use model::catalog::{self, Class, result_or_twin};
 use model::report::{Body, Comparison, Diagnosis, ProbeResult, Ratio, Report, Target};
 
 use crate::analysis::margins::MEMORY_SPEED;
-use crate::analysis::statistics::{compare, lacks_its_options};
+use crate::analysis::statistics::compare;
 
 /// Works out afresh all that is derived.
 pub fn derive(report: &mut Report) {
@@ -68,8 +68,7 @@ pub fn ratio(result: &ProbeResult, baseline: &ProbeResult) -> Option<Comparison>
         catalog::get(result.probe).class == Class::UnsyncedCommit
             && result.typical().is_some_and(|time| time < MEMORY_SPEED)
     };
-    let says_nothing = (is_memory(result) && is_memory(baseline)) || lacks_its_options(result);
-    if says_nothing { None } else { compare(result, baseline) }
+    if is_memory(result) && is_memory(baseline) { None } else { compare(result, baseline) }
 }
 
 fn ratios(report: &Report) -> Vec<Ratio> {

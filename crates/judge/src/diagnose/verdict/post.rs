@@ -48,10 +48,21 @@ pub fn without_commits(report: &Report) -> Option<Vec<S<'_>>> {
     {
         return wait_events(report, target, counts);
     }
-    match OTHER_FIGURES.iter().find_map(|&kind| Some((kind, widest_gap(report, kind)?))) {
-        Some((kind, (sides, ratio))) => other_gap(kind, sides, ratio),
-        None => lone_figure(report),
-    }
+    let of_a_kind = |&kind: &ToolFigure| match widest_gap(report, kind) {
+        Some((sides, ratio)) => other_gap(kind, sides, ratio),
+        None => without_options(report, kind),
+    };
+    OTHER_FIGURES.iter().find_map(of_a_kind).or_else(|| lone_figure(report))
+}
+
+/// Two runs of one tool whose commands the post does not show.
+fn without_options(report: &Report, kind: ToolFigure) -> Option<Vec<S<'_>>> {
+    let mut all = pasted(report).filter_map(|(target, _)| {
+        let result = target.result(kind).filter(|it| lacks_its_options(it))?;
+        Some((target.label.as_str(), catalog::shown(result)?))
+    });
+    let (first, second) = (all.next()?, all.next()?);
+    Some(vec![S::MayNotBeComparable, S::OptionsUnknown([first.0, second.0], [first.1, second.1])])
 }
 
 fn wait_events<'a>(
@@ -95,9 +106,6 @@ fn other_gap(
 ) -> Option<Vec<S<'_>>> {
     let labels = [slow, fast].map(|it| it.label.as_str());
     let figures = [catalog::shown(slower)?, catalog::shown(faster)?];
-    if lacks_its_options(slower) {
-        return Some(vec![S::MayNotBeComparable, S::OptionsUnknown(labels, figures)]);
-    }
     let tool = slow.imported()?;
     let is_idle = tool.client_cpu.is_some_and(|cpu| cpu < transactions::MIN_COMMIT_SHARE);
     let meaning = match kind {
