@@ -12,7 +12,7 @@ use model::text::listed;
 use super::rules::{self, cpu_limit, io_error, memory_limit, slowdown as slowed, stalls};
 use crate::analysis::capacity::Reserves;
 use crate::analysis::change_point::slowdown;
-use crate::analysis::stall::{self, Blame, Stalls};
+use crate::analysis::stall::{Blame, Stalls};
 
 /// What `watch` sets out to find, and can be kept from seeing.
 const WATCH_FINDINGS: [FindingId; 6] = [
@@ -121,10 +121,10 @@ pub fn not_tested(report: &Report, diagnosis: &Diagnosis) -> Vec<Untested> {
     if matches!(report.body, Body::Run { .. } | Body::Check { .. } | Body::Show) && !own.is_empty()
     {
         gaps.extend(undecided(report, diagnosis, &own).lines(report.targets.len()));
-        gaps.extend(beyond_reach(report, &own));
+        gaps.extend(beyond_reach(report, diagnosis, &own));
     }
     if matches!(report.body, Body::Load) {
-        gaps.extend(beyond_reach(report, &own));
+        gaps.extend(beyond_reach(report, diagnosis, &own));
     }
     gaps.extend(on_the_node(report, &own));
     let without_burst = searched(report, &own, |target| {
@@ -203,7 +203,7 @@ fn has_for_each_device(report: &Report, kind: InputKind) -> bool {
 }
 
 /// What lies past the end of any run.
-fn beyond_reach(report: &Report, targets: &[&Target]) -> Vec<Untested> {
+fn beyond_reach(report: &Report, diagnosis: &Diagnosis, targets: &[&Target]) -> Vec<Untested> {
     let mut gaps = Vec::new();
     let is_quick =
         report.origin.parameters.as_ref().is_some_and(|parameters| {
@@ -221,12 +221,14 @@ fn beyond_reach(report: &Report, targets: &[&Target]) -> Vec<Untested> {
             it.timeline.is_some() && catalog::get(it.probe).class == catalog::Class::PlainCommit
         });
         let time = unbroken.filter_map(|it| it.seconds).reduce(Quantity::max)?;
-        (!was_soaked
-            && target.allowed_pauses().is_empty()
-            && stall::longest_hang(target).is_none()
-            && Stalls::long(target, Blame::Any).count == 0
-            && Stalls::bad_tail(target, Blame::Any).is_none())
-        .then_some(time)
+        let has_signs = matches!(
+            diagnosis.answer(stalls::ID, &target.label),
+            Some(Answer::Found | Answer::CannotTell(Doubt::Hidden(_)))
+        );
+        // The rule overlooks a single stall, and the pauses that a policy allows.
+        let has_none =
+            target.allowed_pauses().is_empty() && Stalls::long(target, Blame::Any).count == 0;
+        (!was_soaked && !has_signs && has_none).then_some(time)
     });
     if let Some((place, time)) = without_stalls {
         gaps.push(untested(
