@@ -55,10 +55,10 @@ pub fn each<E>(report: &Report, judge: fn(&Blame) -> Judgement<E>) -> Groups<'_,
     // A contract or a load judges each target alone.
     let compares =
         matches!(report.body, Body::Run { .. } | Body::Show) && report.sign_off.is_none();
-    let leaders = analysis::gap::Leaders::find(&report.targets, Target::commit);
+    let leaders = compares.then(|| analysis::gap::Leaders::find(&report.targets, Target::commit));
     let judged = |target| {
-        let best = leaders.ahead_of(target);
-        let best = best.filter(|best| compares && !gap::is_unsafe(report, best));
+        let best = leaders.as_ref().and_then(|it| it.ahead_of(target));
+        let best = best.filter(|best| !gap::is_unsafe(report, best));
         (vec![target], judge(&Blame::new(report, target, best)))
     };
     report.targets.iter().map(judged).collect()

@@ -62,10 +62,10 @@ fn judge(report: &Report, target: &Target) -> Judgement<Evidence> {
     let all = || report.incidents_of(target, IncidentKind::Held);
     let holds = || all().filter(|it| !is_the_standbys(it));
     let Some(longest) = holds().max_by(|a, b| a.seconds.total_cmp(&b.seconds)) else {
+        if all().next().is_some() {
+            return hidden("its commits waited for the standby, which has a finding of its own");
+        }
         return match trace_doubt(report, target, watched) {
-            _ if all().next().is_some() => {
-                hidden("its commits waited for the standby, which has a finding of its own")
-            }
             Some(why) => hidden(&why),
             None if target.is_traced() => Ok(Seen::Clear),
             None => hidden("without a trace, only a stop or a frozen filesystem is seen"),
