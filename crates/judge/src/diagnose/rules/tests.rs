@@ -647,21 +647,3 @@ fn a_busy_cpu_excuses_only_a_sync_that_is_a_little_slow() {
     };
     assert_eq!([3.5, 30.0].map(is_slow), [false, true]);
 }
-
-#[test]
-fn a_wait_for_a_slow_standby_is_one_finding() {
-    let is_held = |cause, waits: &[(Cause, f64)]| {
-        let hold = Incident {
-            target: "a".into(),
-            kind: IncidentKind::Held,
-            seconds: Seconds(4.0),
-            circumstances: vec![cause],
-            ..Incident::default()
-        };
-        watched(vec![hold], waits).diagnosis.has(commits_held::ID, "a")
-    };
-    let slow = [(Cause::Standby, 0.9), (Cause::WalSync, 0.1)];
-    assert!(!is_held(model::report::Circumstance::StandbyWait, &slow));
-    assert!(is_held(model::report::Circumstance::StandbyWait, ALL_ON_THE_WAL));
-    assert!(is_held(model::report::Circumstance::LockWait, &slow));
-}

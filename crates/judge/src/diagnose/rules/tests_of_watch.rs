@@ -224,7 +224,7 @@ fn a_full_disk_is_called_so_and_no_lock_is_blamed() {
 }
 
 #[test]
-fn a_missing_standby_explains_its_own_holds_and_no_freeze() {
+fn a_slow_or_missing_standby_explains_its_own_holds_and_no_freeze() {
     let held =
         |second, cause| Incident { kind: IncidentKind::Held, ..stall(second, 4e3, &[cause]) };
     let without_standby = |incidents| {
@@ -238,4 +238,12 @@ fn a_missing_standby_explains_its_own_holds_and_no_freeze() {
     assert_eq!(faults(vec![waited.clone()]), [slow_standby::ID]);
     let both = faults(vec![waited, held(60, Circumstance::Frozen)]);
     assert!(both.contains(&commits_held::ID) && both.contains(&slow_standby::ID), "{both:?}");
+
+    let is_held = |cause, waits: &[_]| {
+        let report = watch(Watched::default(), 1000, waits, vec![held(0, cause)]);
+        report.diagnosis.faults().any(|it| it.id == commits_held::ID)
+    };
+    let slow = [(Cause::Standby, 0.9), (Cause::WalSync, 0.1)];
+    assert!(!is_held(Circumstance::StandbyWait, &slow) && is_held(Circumstance::LockWait, &slow));
+    assert!(is_held(Circumstance::StandbyWait, &[(Cause::WalSync, 1.0)]));
 }
