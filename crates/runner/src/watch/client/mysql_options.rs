@@ -85,7 +85,8 @@ pub fn split(text: &str) -> Result<Vec<String>> {
 
 /// The client also takes options from files, such as `~/.my.cnf`. It lists them without connecting.
 pub fn check_option_files(client: &mut Command, options: &[String]) -> Result<()> {
-    // No such file is read then, and MySQL's own client would connect instead of listing.
+    // Both clients then read no such file, and refuse an option that names one. MySQL's own
+    // would connect instead of listing.
     if options.first().is_some_and(|it| it == "--no-defaults") {
         return Ok(());
     }
@@ -110,7 +111,7 @@ pub fn check_option_files(client: &mut Command, options: &[String]) -> Result<()
 
 #[cfg(test)]
 mod tests {
-    use super::split;
+    use super::*;
 
     #[test]
     fn only_options_that_connect_are_passed_on() {
@@ -133,5 +134,12 @@ mod tests {
         ] {
             assert!(!split(text).unwrap_err().to_string().contains("secret"), "{text}");
         }
+    }
+
+    #[test]
+    fn the_client_is_asked_for_its_option_files_unless_it_reads_none() {
+        let check = |text| check_option_files(&mut Command::new("false"), &split(text).unwrap());
+        assert!(check("--no-defaults -uroot").is_ok());
+        assert!(check("-uroot").is_err() && check("-uroot --no-defaults").is_err());
     }
 }
