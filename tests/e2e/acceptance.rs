@@ -100,17 +100,18 @@ fn a_baseline_catches_a_regression() -> Result<()> {
 /// A crowded host can hold any test disk up for 10 ms, so only memory is sure to meet the limit.
 fn etcd_fails_a_slow_or_a_lying_disk() -> Result<()> {
     let etcd = |flags: &str, path: &Path| {
-        outcomes(&check(&format!("--duration 4s --policy etcd {flags}"), path)?)
+        let ended = check(&format!("--duration 4s --policy etcd {flags}"), path)?;
+        anyhow::Ok((outcomes(&ended)?, ended.report()?.0["checks"].take()))
     };
     for (options, expected) in [("", "fail pass"), ("nobarrier", "fail")] {
         let volume = Volume::new("ext4", options, &Behaviour::with_flush_ms(15.0))?;
-        let outcomes = etcd("", volume.path())?;
-        ensure!(outcomes.starts_with('1') && outcomes.ends_with(expected), "{options}: {outcomes}");
+        let (outcomes, checks) = etcd("", volume.path())?;
+        ensure!(outcomes.starts_with('1') && outcomes.ends_with(expected), "{options}: {checks}");
     }
     let memory = testdisk::Mount::new("tmpfs", "tmpfs", "size=2G")?;
     for (flags, expected) in [("", "1 pass fail"), ("--allow not-durable", "0 pass")] {
-        let outcomes = etcd(flags, memory.path())?;
-        ensure!(outcomes == expected, "tmpfs {flags}: {outcomes}");
+        let (outcomes, checks) = etcd(flags, memory.path())?;
+        ensure!(outcomes == expected, "tmpfs {flags}: {checks}");
     }
     Ok(())
 }
