@@ -66,7 +66,8 @@ pub fn boot(recipe: &str, machine: &Machine, folder: &Path) -> Result<()> {
     }
     qemu.args("-nodefaults -display none -nic none -no-reboot -serial file:console".split(' '));
     // Ceph needs instructions that the default CPU lacks.
-    qemu.args(if machine.is_large { "-m 4096 -cpu Westmere" } else { "-m 1024" }.split(' '));
+    let needs_more = machine.is_large || machine.cpus.is_some();
+    qemu.args(if needs_more { "-m 4096 -cpu Westmere" } else { "-m 1024" }.split(' '));
     if let Some(cpus) = machine.cpus {
         qemu.arg("-smp").arg(cpus.to_string());
     }

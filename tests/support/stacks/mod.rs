@@ -165,7 +165,7 @@ pub const LOST_PATHS: [Stack; 2] = [
 pub const WATCHED_HOSTS: [Stack; 2] = [
     list::stack("1-cpu-4-paths", &[], &[], |_| Recipe::new(0, "watch_beside_luns 1")),
     list::stack("64-cpus-200-paths", &[], &[], |_| {
-        let mut recipe = Recipe::large(0, "watch_beside_luns 50");
+        let mut recipe = Recipe::new(0, "watch_beside_luns 50");
         recipe.machine.cpus = Some(64);
         recipe
     }),
