@@ -16,6 +16,7 @@ mod stacks;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod syncs;
+mod troubles;
 mod watch;
 
 use std::sync::Mutex;
@@ -60,7 +61,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("incidents", "", watch::incidents),
     ("syncs", "", syncs::against_strace),
     ("stall-lengths", "", syncs::stalls),
-    ("troubles", "", syncs::troubles),
+    ("troubles", "", troubles::table),
     ("trace-cost", "", syncs::cost),
     ("trace-others", "", syncs::cost_to_others),
     ("big-host", "", syncs::big_host),

@@ -1,4 +1,4 @@
-//! The trace of `watch` against strace, against stalls of known length, and against known troubles.
+//! The trace of `watch` against strace and against stalls of known length, and what it costs.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -7,14 +7,13 @@ use anyhow::{Context, Result, bail};
 use testdisk::{Mount, Postgres};
 
 use crate::postgres::tps;
-use crate::support::incidents::FaultSize;
 use crate::support::live::{Engine, Live};
-use crate::support::troubles::{self, CASES, Case};
+use crate::support::troubles;
 use crate::support::{Draw, Running, children, fsyncprobe, ms};
-use crate::{count, error, heading, paired, setting};
+use crate::{error, heading, paired, setting};
 
 /// `ENGINE` chooses it; `PG_BIN` and PATH choose its version.
-fn engine() -> Result<Engine> {
+pub fn engine() -> Result<Engine> {
     Ok(match std::env::var("ENGINE").unwrap_or_default().as_str() {
         "" | "postgres" => Engine::Postgres,
         "mariadb" => Engine::Mariadb,
@@ -129,35 +128,6 @@ pub fn stalls() -> Result<()> {
             );
         }
     }
-    Ok(())
-}
-
-/// Each case on a server of its own. Every other run is on a write-through disk.
-pub fn troubles() -> Result<()> {
-    let first = setting("SEED", 0);
-    let runs = setting("RUNS", 20);
-    let engine = engine()?;
-    let only = std::env::var("ONLY").unwrap_or_default();
-    let usable = CASES
-        .into_iter()
-        .take_while(|(name, _)| engine == Engine::Postgres || *name != "fsync_off");
-    let all = [("healthy", troubles::healthy as _)].into_iter().chain(usable);
-    let trials: Vec<Case> =
-        all.filter(|(name, _)| only.split(',').any(|part| name.contains(part))).collect();
-    heading(&["case", "right"]);
-    count(&trials, |(name, case)| {
-        let mut right = 0;
-        for half in 0..2 {
-            let live = Live::start(engine, half == 1 || *name == "backup")?;
-            let run = |seed: &usize| {
-                let outcome = case(&live, &mut Draw::new(Some(*seed as u64)), FaultSize(1.0));
-                outcome.inspect_err(|error| eprintln!("{name} {seed}: {error:#}")).is_ok()
-            };
-            right += (first + half..first + runs).step_by(2).filter(run).count();
-        }
-        println!("| {name} | {right} of {runs} |");
-        Ok(())
-    });
     Ok(())
 }
 

@@ -53,19 +53,8 @@ fn names(report: &Report, wanted: &[&str], FaultSize(size): FaultSize) -> Result
     Ok(())
 }
 
-fn plainly(live: &Live, load: (f64, u32), seconds: f64, asks: bool) -> Result<Report> {
+pub fn plainly(live: &Live, load: (f64, u32), seconds: f64, asks: bool) -> Result<Report> {
     Ok(live.under_load(load, || live.watch(&mut live.watcher(seconds, asks)?, || Ok(())))?.0)
-}
-
-#[allow(dead_code, reason = "a test of a healthy server has to run alone, and `incidents` has one")]
-pub fn healthy(live: &Live, draw: &mut Draw, _: FaultSize) -> Result<()> {
-    let report = plainly(live, load(draw), 4.0, draw.one_of(&[true, false]))?;
-    ensure!(
-        report.ids().is_empty() && report.verdict().starts_with("Storage is fine:"),
-        "{}",
-        report.verdict()
-    );
-    Ok(())
 }
 
 fn short_stalls(live: &Live, draw: &mut Draw, size: FaultSize) -> Result<()> {
@@ -154,7 +143,11 @@ fn backup(live: &Live, draw: &mut Draw, size: FaultSize) -> Result<()> {
 }
 
 /// Runs with these settings, and puts the usual ones back.
-fn with_settings<T>(live: &Live, settings: &[&str], run: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn with_settings<T>(
+    live: &Live,
+    settings: &[&str],
+    run: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     live.postgres()?.restart(&[&SETTINGS, settings].concat())?;
     let outcome = run();
     live.postgres()?.restart(&SETTINGS)?;
@@ -343,7 +336,7 @@ fn io_limit(live: &Live, draw: &mut Draw, size: FaultSize) -> Result<()> {
 }
 
 /// A statement writes in bulk to a narrow disk, and no checkpoint runs.
-fn bulk_statement(live: &Live, draw: &mut Draw, sql: &str, named: &str) -> Result<()> {
+pub fn bulk_statement(live: &Live, draw: &mut Draw, sql: &str, named: &str) -> Result<()> {
     let server = live.postgres()?;
     server.sql("drop table if exists bulk; create table bulk (filler text); checkpoint")?;
     live.volume
