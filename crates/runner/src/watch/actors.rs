@@ -59,6 +59,11 @@ fn actor_titled(title: &str) -> Option<Actor> {
     })
 }
 
+/// By its kind of statement. A backend between statements changes no table either.
+fn only_reads(kind: Option<&str>) -> bool {
+    matches!(kind, None | Some("SELECT" | "FETCH" | "MOVE"))
+}
+
 impl Actors {
     /// `device` is that of the log, and `is_data_here` says that the data lies on it too.
     pub fn sample(
@@ -110,7 +115,10 @@ impl Actors {
             let actor = match actor_titled(&title(kernel, seen.pid)) {
                 _ if !seen.is_postgres => (device.is_some() && seen.device.as_deref() == device)
                     .then_some(Actor::Archiver),
-                Some(Actor::Backend(_)) if has_temporary_files() => {
+                // A statement that changes tables may spill a little too, and one count holds both.
+                Some(Actor::Backend(kind))
+                    if only_reads(kind.as_deref()) && has_temporary_files() =>
+                {
                     is_data_here.then_some(Actor::TemporaryFiles)
                 }
                 Some(Actor::Checkpointer | Actor::BackgroundWriter) if !is_data_here => None,
@@ -165,5 +173,11 @@ mod tests {
         assert_eq!(actor_titled("postgres: a b [local] idle"), Some(Actor::Backend(None)));
         assert_eq!(actor_titled("postgres: autovacuum worker shop"), Some(Actor::Autovacuum));
         assert_eq!(actor_titled("postgres: walwriter"), None);
+    }
+
+    #[test]
+    fn temporary_files_explain_only_a_statement_that_changes_no_table() {
+        assert!(only_reads(Some("SELECT")) && only_reads(None));
+        assert!(!only_reads(Some("INSERT")) && !only_reads(Some("CREATE INDEX")));
     }
 }
