@@ -114,7 +114,10 @@ impl Incident {
         let is_its_own = self.own_writer.is_some()
             || self.has_own_writes()
             || self.circumstances.iter().any(|it| of_the_server.contains(it));
-        let none = (self.writers.is_empty() && self.device.is_some() && !is_its_own)
+        // Writers are looked for once a stall has ended.
+        let has_looked =
+            self.device.is_some() && !(self.ongoing && self.kind == IncidentKind::Stall);
+        let none = (self.writers.is_empty() && has_looked && !is_its_own)
             .then(|| "no other writer was seen".into());
         let is_named = |it: &&Circumstance| {
             self.own_writer.is_some() && matches!(it, Circumstance::OwnWrites(_))

@@ -334,16 +334,18 @@ impl Monitor {
             .duration()
             .max(MIN_UNTRACED_STALL);
         let hung = self.stalled_since().filter(|&began| self.held_commits(began, began.elapsed()));
-        let hung = hung.map(|began| (moment(began), began.elapsed()));
-        let hung = hung.filter(|&(_, so_far)| so_far >= least);
-        let ongoing = hung.map(|(at, so_far)| Incident {
-            at,
+        let hung = hung.map(|began| (began, began.elapsed())).filter(|it| it.1 >= least);
+        // The search for other writers touches their files, which may hang too.
+        let ongoing = hung.map(|(began, so_far)| Incident {
+            at: moment(began),
             seconds: Seconds::from(so_far).tidy(),
             target: self.label.clone(),
             device: device.clone(),
             ongoing: true,
+            own_writer: self.own.writer([began, began + so_far]),
             ..Incident::default()
         });
+        let hung = hung.map(|(began, so_far)| (moment(began), so_far));
         let traced = self.traced.result(hung).filter(|_| is_traced);
         let (in_checkpoints, undisturbed) = self.own.periods();
         let pause = self.holds.lulls.longest_pause();
