@@ -260,6 +260,10 @@ pub fn after(incident: &Incident, otherwise: &str) -> String {
         None if incident.has_own_writes() => {
             "Spread the server's own bulk writes, or put the log on a device of its own.".into()
         }
+        None if incident.has_surge() => "Find what writes in bulk at that time, and slow it down. \
+                                         It may be the server's log, as with autovacuum or a large \
+                                         update. Or it is a program that this run cannot see."
+            .into(),
         None => otherwise.into(),
     }
 }

@@ -100,6 +100,10 @@ impl Incident {
         self.circumstances.iter().any(|it| matches!(it, Circumstance::OwnWrites(_)))
     }
 
+    pub fn has_surge(&self) -> bool {
+        self.circumstances.iter().any(|it| matches!(it, Circumstance::Surge(_)))
+    }
+
     /// With its rate.
     pub fn busiest_writer(&self) -> Option<String> {
         self.writers.first().map(|writer| format!("{} ({})", writer.name, writer.bytes_per_s))

@@ -25,7 +25,7 @@ const MESSAGE_LEAD_TIME: Seconds = Seconds(3.0);
 /// Writes that no process can be named for are mentioned from this size, at this many times the
 /// usual rate.
 const MIN_SURGE: Bytes = Bytes::mib(8);
-const SURGE_FACTOR: f64 = 3.0;
+pub const SURGE_FACTOR: f64 = 3.0;
 const MAX_MESSAGE_LENGTH: usize = 160;
 
 /// How things stood at one moment.

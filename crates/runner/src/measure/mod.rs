@@ -31,7 +31,7 @@ mod windows;
 
 pub use environment::{Clock, Environment, Host, Progress};
 pub(crate) use gentle::INTERVAL as GENTLE_INTERVAL;
-pub use incident_log::IncidentLog;
+pub use incident_log::{IncidentLog, SURGE_FACTOR};
 pub use live_target::{LiveTarget, Side};
 pub use measurements::Measurements;
 pub use session::Session;

@@ -13,6 +13,7 @@ use model::report::{
 use super::actors::Actors;
 use super::calls::{Call, Program, Role};
 use super::write_history::WriteHistory;
+use crate::measure::SURGE_FACTOR;
 
 /// The device goes on with a checkpoint's writes after the server has made them.
 const WRITEBACK_TIME: Duration = Duration::from_secs(5);
@@ -104,6 +105,16 @@ impl OwnWrites {
             .filter(|_| self.is_data_here && self.is_in_checkpoint(period[0]) && !is_another)
     }
 
+    /// Bulk writes of nobody that was seen. Autovacuum, for one, may only make WAL, which the
+    /// other processes write for it.
+    fn surge(&self, period @ [from, until]: [Instant; 2]) -> Option<Bytes> {
+        let usual = self.periods().1?.bulk_bytes_per_s;
+        let rate = self.write_history.bulk(from, until)?;
+        let is_surge = rate >= HEAVY_WRITE_RATE.max(usual * SURGE_FACTOR);
+        (is_surge && self.own_bulk(period).is_some() && self.writer(period).is_none())
+            .then(|| Bytes((rate.0 * (until - from).as_secs_f64()) as u64))
+    }
+
     pub fn circumstances(
         &self,
         program: &Program,
@@ -112,9 +123,11 @@ impl OwnWrites {
         let rate = self.checkpoint_circumstance(period);
         // InnoDB flushes a few pages all the time.
         let is_news = rate.is_some() || (program.is_postgres() && self.is_in_checkpoint(period[0]));
-        rate.map(Circumstance::OwnWrites)
-            .into_iter()
-            .chain(is_news.then_some(Circumstance::Checkpoint))
+        rate.map(Circumstance::OwnWrites).into_iter().chain(if is_news {
+            Some(Circumstance::Checkpoint)
+        } else {
+            self.surge(period).map(Circumstance::Surge)
+        })
     }
 
     pub fn second(&mut self, period: [Instant; 2], usual: Micros, is_disturbed: bool) {
@@ -145,5 +158,32 @@ impl OwnWrites {
             })
         };
         (mean(self.in_checkpoints), mean(self.undisturbed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use host::sample::WriteProgress;
+
+    #[test]
+    fn bulk_writes_of_nobody_are_a_surge_unless_they_are_usual() {
+        let during_a_stall = |usual: f64, taken: Bytes| {
+            let calm = SyncPeriod {
+                seconds: Seconds(1.0),
+                bulk_bytes_per_s: ByteRate(usual),
+                ..SyncPeriod::default()
+            };
+            let mut own = OwnWrites { undisturbed: calm, ..OwnWrites::default() };
+            let period = [Duration::ZERO, Duration::from_millis(125)].map(|it| Instant::now() + it);
+            for (at, bytes) in period.into_iter().zip([Bytes(0), taken]) {
+                let device = WriteProgress { ended: 0, bytes, discards: None, is_waiting: false };
+                own.write_history.add(at, device, 0);
+            }
+            own.circumstances(&Program::default(), period).collect::<Vec<_>>()
+        };
+        assert!(matches!(during_a_stall(0.0, Bytes::mib(4))[..], [Circumstance::Surge(_)]));
+        assert_eq!(during_a_stall(30e6, Bytes::mib(4)), []);
+        assert_eq!(during_a_stall(0.0, Bytes::kib(64)), []);
     }
 }

@@ -238,7 +238,10 @@ fn judge_watched(report: &Report, target: &Target, watched: &Watched) -> Judgeme
             _ if own_load::io_limit(watched).is_some() => hidden(throttled::HIDES),
             _ if own_load::is_rereading(watched) => hidden(memory_limit::HIDES),
             _ if own_load::is_quota_spent(watched) => hidden("its CPU quota stopped the server"),
-            Some(p99) if !has_slowed => Ok(Seen::Found(bad_tail_claim(target, watched, p99))),
+            Some(p99) if !has_slowed => {
+                let longest = all.into_iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds));
+                Ok(Seen::Found(bad_tail_claim(target, watched, p99, longest)))
+            }
             _ => hidden("commits became slower for a while"),
         };
     }
@@ -254,22 +257,30 @@ fn judge_watched(report: &Report, target: &Target, watched: &Watched) -> Judgeme
     }
 }
 
-fn bad_tail_claim(target: &Target, watched: &Watched, p99: Micros) -> Claim<Evidence> {
+fn bad_tail_claim(
+    target: &Target,
+    watched: &Watched,
+    p99: Micros,
+    stall: Option<&Incident>,
+) -> Claim<Evidence> {
     let label = &target.label;
     let usual = watched.sync_us.map(|time| format!(", where {time} is usual")).unwrap_or_default();
     let longest = target.log_sync().and_then(|it| it.latency(Statistic::Max)).unwrap_or(p99);
     let heavy =
         watched.writers.first().filter(|writer| writer.bytes_per_s >= own_load::HEAVY_WRITE_RATE);
+    let stall = stall.filter(|_| watched.own_writer.is_none());
+    let writes = stall.map_or_else(
+        || advice::during_the_watch(watched),
+        |it| format!(" Its longest stall lasted {}.{}", it.seconds, advice::at_that_time(it)),
+    );
     Claim {
         confidence: Confidence::Certain,
         headline: format!("Commits on {label} have a bad tail: the p99 of a sync is {p99}{usual}."),
-        summary: format!(
-            "One sync in a hundred on {label} takes {p99} or longer.{}",
-            advice::during_the_watch(watched)
-        ),
+        summary: format!("One sync in a hundred on {label} takes {p99} or longer.{writes}"),
         advice: heavy
             .map(advice::throttle)
             .or(watched.own_writer.as_ref().and_then(advice::spread))
+            .or(stall.map(|it| advice::after(it, &next_step(target))))
             .unwrap_or_else(|| next_step(target)),
         evidence: Evidence::from_longest(longest.seconds()),
         weight: Weight::Costs(p99 * stall::FREQUENT_SHARE.0),

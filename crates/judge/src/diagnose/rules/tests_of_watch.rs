@@ -196,6 +196,21 @@ fn a_bulk_statement_is_named_and_no_checkpoint_setting_is_advised() {
 }
 
 #[test]
+fn a_surge_of_writes_is_not_looked_for_in_the_storages_log() {
+    let report = server(vec![stall(0, 900.0, &[Circumstance::Surge(Bytes::mib(30))])], |_| {});
+    let verdict = &report.diagnosis.verdict;
+    assert!(verdict.contains("Find what writes in bulk") && !verdict.contains("storage's own log"));
+}
+
+#[test]
+fn a_stall_that_goes_on_clears_no_other_writer() {
+    let context = |ongoing| {
+        Incident { ongoing, device: Some("sda".into()), ..stall(0, 900.0, &[]) }.context()
+    };
+    assert_eq!([false, true].map(|it| context(it).len()), [1, 0]);
+}
+
+#[test]
 fn a_slowdown_that_the_wait_for_a_cpu_explains_is_not_the_storages() {
     let with = |each_ms| {
         let [before_us, during_us] = [0.7, 10.0].map(|it| Some(Micros::millis(it)));
