@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use crate::support::Draw;
 use crate::support::incidents::FaultSize;
 use crate::support::live::{Engine, Live};
-use crate::support::troubles::{CASES, Case, bulk_statement, load, plainly, with_settings};
+use crate::support::troubles::{
+    CASES, Case, beside_a_statement, bulk_statement, load, plainly, with_settings,
+};
 use crate::syncs::engine;
 use crate::{count, heading, setting};
 
@@ -32,6 +34,7 @@ fn idle(live: &Live, draw: &mut Draw, _: FaultSize) -> Result<()> {
     Ok(())
 }
 
+/// It changes pages in memory, and others write its WAL. So only the step can name it.
 fn autovacuum(live: &Live, draw: &mut Draw, _: FaultSize) -> Result<()> {
     let settings = ["autovacuum=on", "autovacuum_naptime=1", "autovacuum_vacuum_cost_delay=0"];
     with_settings(live, &settings, || {
@@ -51,10 +54,13 @@ fn big_commit(live: &Live, draw: &mut Draw, _: FaultSize) -> Result<()> {
     bulk_statement(live, draw, sql, "a backend in INSERT")
 }
 
-/// Nobody writes data, so it is enough that no checkpoint is blamed.
 fn new_segments(live: &Live, draw: &mut Draw, _: FaultSize) -> Result<()> {
     let sql = "select pg_switch_wal(), pg_sleep(0.5) from generate_series(1, 4)";
-    with_settings(live, &["wal_recycle=off"], || bulk_statement(live, draw, sql, ""))
+    let report = with_settings(live, &["wal_recycle=off"], || beside_a_statement(live, draw, sql))?;
+    let verdict = report.verdict();
+    let is_named = verdict.contains("new WAL segment") || verdict.contains("a backend in SELECT");
+    ensure!(is_named && !report.ids().contains(&"checkpoint-load"), "{verdict}");
+    Ok(())
 }
 
 /// Each case on a server of its own. Every other run is on a write-through disk.

@@ -336,7 +336,7 @@ fn io_limit(live: &Live, draw: &mut Draw, size: FaultSize) -> Result<()> {
 }
 
 /// A statement writes in bulk to a narrow disk, and no checkpoint runs.
-pub fn bulk_statement(live: &Live, draw: &mut Draw, sql: &str, named: &str) -> Result<()> {
+pub fn beside_a_statement(live: &Live, draw: &mut Draw, sql: &str) -> Result<Report> {
     let server = live.postgres()?;
     server.sql("drop table if exists bulk; create table bulk (filler text); checkpoint")?;
     live.volume
@@ -350,6 +350,11 @@ pub fn bulk_statement(live: &Live, draw: &mut Draw, sql: &str, named: &str) -> R
             Ok(nix::unistd::syncfs(std::fs::File::open(live.volume.path())?)?)
         })
     })?;
+    Ok(report)
+}
+
+pub fn bulk_statement(live: &Live, draw: &mut Draw, sql: &str, named: &str) -> Result<()> {
+    let report = beside_a_statement(live, draw, sql)?;
     let verdict = report.verdict();
     ensure!(
         verdict.contains(named)
