@@ -3,7 +3,8 @@
 use model::catalog::{self, result_or_twin, why_missing};
 use model::gate::{Judged, Measurement, missing_hosts};
 use model::report::{
-    Bound, Engine, Metric, ProbeId, ProbeResult, Remark, Report, Statistic, Target, Times, tidy,
+    Bound, Engine, Filesystem, Metric, ProbeId, ProbeResult, Remark, Report, Statistic, Target,
+    Times, tidy,
 };
 
 use super::{rate, reproduce};
@@ -114,7 +115,9 @@ fn unsteady(rule: &Bound, target: &Target, result: &ProbeResult, value: f64) -> 
             ));
         }
     }
-    drift(rule, result, value).or_else(|| within_noise(rule, result, value))
+    // Memory has no cache that fills up. Its times follow the CPU's load.
+    let can_drift = !target.filesystem().is_some_and(Filesystem::is_in_memory);
+    drift(rule, result, value).filter(|_| can_drift).or_else(|| within_noise(rule, result, value))
 }
 
 /// A commit of PostgreSQL or etcd waits for one sync, so the server's own syncs answer a limit on

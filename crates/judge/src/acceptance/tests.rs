@@ -99,6 +99,20 @@ fn a_rise_is_no_doubt_a_whole_second_below_the_limit() {
 }
 
 #[test]
+fn a_rise_in_memory_is_no_doubt() {
+    let mut memory = Target {
+        results: vec![rounds(&[1.0, 1.0, 2.0, 2.0, 3.0, 3.0])],
+        ..target("a", "sda", 1.0)
+    };
+    let filesystem = memory.stack.as_mut().unwrap().filesystem.as_mut().unwrap();
+    filesystem.kind = model::report::FilesystemKind::Tmpfs;
+    let require = vec!["commit.fdatasync.mean < 10ms".parse().unwrap()];
+    let policy = Policy { require, ..Policy::default() };
+    let checks = judge(&run(vec![memory]), &policy, None, &Parameters::default());
+    assert_eq!([checks[0].outcome, checks[1].outcome], [pass(), Outcome::Fail]);
+}
+
+#[test]
 fn one_slow_request_brings_no_distant_limit_within_reach() {
     let outcome = |rule| {
         let mut result = rounds(&[1000.0, 1000.0, 2000.0, 2000.0, 3000.0, 3000.0]);
