@@ -53,13 +53,17 @@ fn mirror() -> Result<(Mount, [Disk; 2])> {
 pub fn causes() -> Result<()> {
     let runs = setting("RUNS", 20);
     let volume = || Volume::new("ext4", "", &Behaviour::default());
-    let plain = [volume()?, volume()?];
-    let mirrors = [mirror()?, mirror()?];
+    let only = std::env::var("ONLY").unwrap_or_default();
     heading(&["cause", "right", "the slowest commit, ms"]);
-    for cause in ["flush", "write", "member"] {
+    for cause in
+        ["flush", "write", "member"].into_iter().filter(|it| only.is_empty() || only.contains(it))
+    {
         let mut right = 0;
         let mut slowest = 0.0_f64;
         for seed in 0..runs {
+            // A test disk keeps in memory all that was ever written to it.
+            let plain = [volume()?, volume()?];
+            let mirrors = [mirror()?, mirror()?];
             let delay = Draw::new(Some(seed as u64)).between(0.5, 1.3);
             let (disk, paths) = match cause {
                 "member" => (&mirrors[1].1[seed % 2], mirrors.each_ref().map(|it| it.0.path())),
